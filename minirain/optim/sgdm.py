@@ -1,0 +1,23 @@
+from collections.abc import Iterable
+
+from minirain.autograd import Tensor
+from minirain.backend import Array
+from minirain.optim.base import Optimizer, decay_rate
+
+
+class SGDM(Optimizer):
+    """SGD with momentum: steps that agree build up, and steps that alternate cancel (eq. 5).
+
+        m ← r·m − η·g
+        θ ← θ + m
+
+    PyTorch keeps η outside m. The two agree for as long as η is constant.
+    """
+
+    def __init__(self, params: Iterable[Tensor], lr: float, momentum: float = 0.9) -> None:
+        super().__init__(params, lr)
+        self.momentum = decay_rate("momentum", momentum)
+
+    def rule(self, theta: Array, g: Array, m: Array) -> tuple[Array, Array]:
+        m = self.momentum * m - self.lr * g
+        return theta + m, m
