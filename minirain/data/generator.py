@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from minirain.data.dataset import Dataset
+from minirain.data.encoders import IdEncoder
 from minirain.data.splits import Data, split_rows
-from minirain.data.vocabulary import Vocabulary
 
 FIELD_SIZES = (300, 900, 7, 7, 2, 3, 2, 9, 30, 80)  # user, item and eight kinds of context
 RANK = 2  # of the planted interactions
@@ -43,7 +43,8 @@ def synthetic(n_rows: int = 20_000, seed: int = 0) -> SyntheticData:
 
     train, validation, test = (Dataset(ids[rows], labels[rows]) for rows in parts)
     n_features = sum(FIELD_SIZES)
-    encoder = Vocabulary(np.arange(n_features), np.ones(n_features, np.float32))
+    fields = np.repeat(np.arange(len(FIELD_SIZES), dtype=np.int32), FIELD_SIZES)
+    encoder = IdEncoder(np.arange(n_features), np.ones(n_features, np.float32), fields)
     notes = (f"generated, not real; no model can expect an RMSE below {noise_floor:.3f}",)
     return SyntheticData(
         train, validation, test, n_features, "synthetic", encoder, True, notes, noise_floor

@@ -1,17 +1,18 @@
 """libFM text: one row on each line, as `label id:value id:value ...`."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from minirain.data.text import DataError, open_text, quote
+from minirain.data.files import LARGEST_NUMBER, DataError, open_text, quote
 
-BLOCK_SIZE = 2**18  # characters parsed at once: few enough to stay in the processor's cache
+BLOCK_SIZE = 2**17  # characters parsed at once: few enough to stay in the processor's cache
 LARGEST_ID = 2**53 - 1  # ids are parsed as float64, which is exact up to here
-LARGEST_VALUE = float(np.finfo(np.float32).max)
-PADDING_RATIO, PADDING_ALLOWANCE = 20, 10**6
+EXACT_DIGITS = 15
+PADDING_RATIO, PADDING_ALLOWANCE = 20, 10**6  # padding may not outgrow the data by more
 ABSENT = -1  # the id that pads a short row
 
 
@@ -24,7 +25,7 @@ class SparseRows:
     labels: np.ndarray  # (rows,)
 
     def __getitem__(self, rows: np.ndarray) -> "SparseRows":
-        return SparseRows(self.ids[rows], self.values[rows], self.labels[rows])
+        return SparseRows(*(x.take(rows, axis=0) for x in (self.ids, self.values, self.labels)))
 
 
 def read_libfm(path: Path, encoding: str = "utf-8", need_labels: bool = True) -> SparseRows:
@@ -55,37 +56,54 @@ def read_libfm(path: Path, encoding: str = "utf-8", need_labels: bool = True) ->
 
 
 def parse(text: str, need_labels: bool) -> tuple[np.ndarray, ...]:
-    """Whole lines as (labels, row lengths, ids, values), with no Python loop over them."""
-    text = re.sub(r"qid:\d+", "", re.sub(r"#.*", "", text))
+    """Whole lines as (labels, row lengths, ids, values), found in bulk from where the gaps are."""
+    text = re.sub(r"qid:\d+", "", re.sub(r"#.*", "", text)).replace("\t", " ")
     chars = np.frombuffer(f"\n{text}\n".encode("ascii"), np.uint8)
-    is_colon = chars == ord(":")
-    is_gap = is_colon | (chars <= ord(" "))
-    edges = np.flatnonzero(is_gap[1:] != is_gap[:-1])
-    before, last = edges[::2], edges[1::2]  # for each number: the gap before it, its last digit
-    is_value, is_id = is_colon[before], is_colon[last + 1]
-    # The first number after each line break starts a row; blank lines repeat a start.
-    bounds = np.unique(np.searchsorted(before, np.flatnonzero(chars == ord("\n"))))
-    starts = bounds[:-1]
-    has_label = ~is_id[starts]
+    is_colon, is_break = chars == ord(":"), chars == ord("\n")
+    is_gap = is_colon | is_break | (chars == ord(" "))
+    edges = np.flatnonzero(is_gap[1:] != is_gap[:-1]) + 1
+    starts, ends = edges[::2], edges[1::2]  # of each number
+    is_id, is_value = is_colon[ends], is_colon[starts - 1]
+    at_id = np.flatnonzero(is_id & ~is_value)
+    at_label = np.flatnonzero(~is_id & ~is_value)
 
-    is_bare = ~(is_id | is_value)
-    pairs_are_whole = is_colon.sum() == is_id.sum() == is_value.sum() == (is_id & ~is_value).sum()
-    if not pairs_are_whole or is_bare.sum() != has_label.sum() or (need_labels > has_label).any():
+    # The first number after a line break starts a row; a blank line repeats the next row's start.
+    bounds = np.searchsorted(starts, np.flatnonzero(is_break))
+    bounds = bounds[np.diff(bounds, prepend=-1) > 0]
+    has_label = ~is_id[bounds[:-1]]
+    pairs_are_whole = np.count_nonzero(is_colon) == np.count_nonzero(is_value) == len(at_id)
+    labels_are_first = len(at_label) == has_label.sum() and (has_label.all() or not need_labels)
+    if not (pairs_are_whole and labels_are_first):
         raise ValueError("expected a label and then id:value pairs")
 
-    one_line = text.replace(":", " ").replace("\n", " ")
-    try:
-        numbers = np.loadtxt([one_line], ndmin=1) if len(before) else np.zeros(0)
-        if len(numbers) != len(before) or not (abs(numbers) <= LARGEST_VALUE).all():
-            raise ValueError
-    except ValueError:
-        raise ValueError("labels and values must be finite numbers, such as -1 or 0.5") from None
-    at_id = np.flatnonzero(is_id)
-    ids, values = numbers[at_id], numbers[at_id + 1]
+    labels = np.full(len(has_label), np.nan, np.float32)
+    labels[has_label], ids, values = (
+        to_numbers(chars, starts[at], ends[at]) for at in (at_label, at_id, at_id + 1)
+    )
     if ((ids < 0) | (ids > LARGEST_ID) | (ids != np.floor(ids))).any():
         raise ValueError(f"ids must be whole numbers from 0 to {LARGEST_ID:,}")
-    labels = np.where(has_label, numbers[starts], np.nan).astype(np.float32)
     return labels, np.diff(bounds) // 2, ids.astype(np.int64), values.astype(np.float32)
+
+
+def to_numbers(chars: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """`float(chars[start:end])` for each span; whole numbers, the usual case, in bulk."""
+    is_negative = chars[starts] == ord("-")
+    has_point_zero = (chars[ends - 2] == ord(".")) & (chars[ends - 1] == ord("0"))
+    units = ends - 1 - 2 * has_point_zero
+    n_digits = units + 1 - starts - is_negative
+    numbers, is_whole = np.zeros(len(starts)), (n_digits > 0) & (n_digits <= EXACT_DIGITS)
+    for place in range(min(n_digits.max(initial=0), EXACT_DIGITS)):
+        digit = (chars.take(units - place, mode="clip") - ord("0")) * (place < n_digits)
+        is_whole &= digit <= 9
+        numbers += digit * 10.0**place
+    numbers[is_negative] *= -1
+
+    raw, spans = chars.tobytes(), zip(starts[~is_whole], ends[~is_whole], strict=True)
+    with suppress(ValueError):
+        numbers[~is_whole] = [float(raw[start:end]) for start, end in spans]
+        if (abs(numbers) <= LARGEST_NUMBER).all():
+            return numbers
+    raise ValueError(f"expected numbers such as -1 or 0.5, no larger than {LARGEST_NUMBER:g}")
 
 
 def first_fault(text: str, need_labels: bool, path: Path, first_line: int) -> DataError:

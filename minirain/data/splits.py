@@ -5,19 +5,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from minirain.data.dataset import Splits
-from minirain.data.text import DataError
-from minirain.data.vocabulary import Vocabulary
+from minirain.data.encoders import Encoder
+from minirain.data.files import DataError
 
 FEWEST_ROWS = 10
+NEEDS_FIXED_FIELDS = (
+    "Deep Crossing needs fixed fields: rows all of one length, with each id always at the same "
+    "position. FM takes rows of any shape."
+)
 
 
 @dataclass(frozen=True)
 class Data(Splits):
-    """Splits, with what it takes to encode further rows in the same way."""
+    """Splits, with what was understood of the source and the means to encode more of it."""
 
-    encoder: Vocabulary
-    fixed_fields: bool  # whether every row has the same length, as Deep Crossing needs
+    encoder: Encoder
+    fixed_fields: bool  # whether Deep Crossing can take it
     notes: tuple[str, ...]
+
+    def summary(self) -> str:
+        sizes = [len(part) for part in (self.train, self.validation, self.test)]
+        return "\n  ".join(
+            (
+                f"{self.name}: {sum(sizes):,} rows, {self.n_fields:,} fields, "
+                f"{self.n_features:,} features",
+                "split: {:,} for training, {:,} for validation, {:,} for test".format(*sizes),
+                *self.notes,
+            )
+        )
 
 
 def split_rows(n_rows: int, seed: int) -> list[np.ndarray]:
