@@ -43,6 +43,10 @@ class Column:
         merged = [places.setdefault(category(cell), len(places)) for cell in self.cells]
         return list(places), np.array(merged, np.int32)[self.codes]
 
+    @property
+    def is_empty(self) -> np.ndarray:
+        return np.array([not cell for cell in self.cells], bool)[self.codes]
+
     @cached_property
     def is_gap(self) -> np.ndarray:
         return np.array([cell.casefold() in GAPS for cell in self.cells], bool)[self.codes]

@@ -4,18 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from minirain.data.files import DataError
 from minirain.data.table import Table
 
 PER_POSITIVE = 2  # as in the paper
 
 
 def add_negatives(log: Table, user: str, item: str, seed: int) -> tuple[Table, np.ndarray]:
-    """The log labelled +1, then copies labelled -1, each with an item that its user never has."""
-    for column in (log[user], log[item]):
-        is_empty = np.array([not cell for cell in column.cells], bool)[column.codes]
-        column.refuse(is_empty, "is empty, but negative sampling needs a user and an item")
-    users, (item_names, items) = log[user].categories[1].astype(np.int64), log[item].categories
-    n_items, n_rows = len(item_names), len(users)
+    """The log labelled +1, then copies labelled -1, each with an item that its user never has.
+
+    Rows without a user or an item log nothing, and are left out.
+    """
+    complete = np.flatnonzero(~log[user].is_empty & ~log[item].is_empty)
+    if not len(complete):
+        raise DataError("Negative sampling needs rows with both a user and an item.")
+    log = Table(column.take(complete) for column in log.columns)
+    users = log[user].categories[1].astype(np.int64)
+    names, places = log[item].categories
+    logged, items = np.unique(places, return_inverse=True)
+    item_names, n_items, n_rows = [names[i] for i in logged], len(logged), len(users)
 
     used = np.unique(users * n_items + items)  # each user's items, sorted and side by side
     n_used = np.bincount(used // n_items)

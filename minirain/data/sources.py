@@ -120,7 +120,7 @@ def from_table(
     negatives: Sequence[str] | None,
     asked: list[tuple[str, str]],
 ) -> Data:
-    n_read = len(table.columns[0].codes) if table.columns else 0
+    n_read, notes = len(table.columns[0].codes) if table.columns else 0, []
     if target is not None:
         column, label_name = table[target], f"label {quote(table[target].name)}"
         column.refuse(column.is_gap, "is missing, but every row needs a label")
@@ -129,6 +129,9 @@ def from_table(
             column.refuse(labels != labels[:1], "differs from the first, so this is no raw log")
     if negatives:
         table, labels = add_negatives(table, negatives[0], negatives[1], seed)
+        n_read, n_logged = int((labels > 0).sum()), n_read
+        if n_read < n_logged:
+            notes.append(f"rows left out for lack of a user or an item: {n_logged - n_read:,}")
         label_name = f"label ({PER_POSITIVE} negatives sampled for each of {n_read:,} rows)"
         asked = asked + [(column_name, CATEGORIES) for column_name in negatives]
 
@@ -139,7 +142,6 @@ def from_table(
     parts = split_rows(len(labels), seed)
     originals = parts[0][parts[0] < n_read]  # sampled copies would hide that a row id is unique
     fields: list[Categories | Numbers] = []
-    notes = []
     for column in table.columns:
         kind = kinds.get(column) or guess_kind(column, originals, labels[originals])
         if kind in (CATEGORIES, NUMBERS):
