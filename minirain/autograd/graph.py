@@ -34,7 +34,7 @@ class Node:
     name: str
     inputs: Sequence[Any]  # tensors and plain numbers
     gradient_functions: Sequence[Callable[[Array], Any]]
-    seals: Sequence[Seal]
+    seals: Sequence[Seal] = ()
 
     def input_gradients(self, grad: Array) -> Iterator[tuple[Tensor, Any]]:
         """The chain rule's one step: each input that needs a gradient, with its share."""
@@ -44,7 +44,11 @@ class Node:
                 "or pass retain_graph=True to the first backward()."
             )
         for seal in self.seals:
-            seal.check()
+            if seal.is_broken():
+                raise RuntimeError(
+                    f"An array was changed in place after {self.name} used it, so the gradient "
+                    "would be wrong. Call backward() before the change."
+                )
         joint = len(self.gradient_functions) < len(self.inputs)  # one function returns them all
         gradients = self.gradient_functions[0](grad) if joint else ()
         for i, x in enumerate(self.inputs):

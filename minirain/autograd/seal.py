@@ -2,26 +2,30 @@
 
 from minirain.backend import Array, on_gpu
 
-ALWAYS_WATCHED = 256  # elements; a copy of so few costs next to nothing
+SAMPLE = 256  # elements
 
 
 class Seal:
-    """Held by each node that uses an array. `Tensor.data` calls `watch` as it hands one out."""
+    """Held by each node that uses an array.
 
-    __slots__ = ("array", "contents", "__weakref__")
+    Copying every array would be too slow. So `Tensor.data` calls `watch` as it hands one out,
+    and a leaf, which its owner may also hold by another name, is checked on a sample.
+    """
 
-    def __init__(self, array: Array) -> None:
+    __slots__ = ("array", "contents", "sample", "__weakref__")
+
+    def __init__(self, array: Array, is_leaf: bool) -> None:
         self.array, self.contents = array, None
-        if array.size <= ALWAYS_WATCHED and not on_gpu(array):
-            self.watch()
+        self.sample = self._sample() if is_leaf and not on_gpu(array) else None
+
+    def _sample(self) -> bytes:
+        return self.array.ravel()[:: self.array.size // SAMPLE + 1].tobytes()
 
     def watch(self) -> None:
         if self.contents is None:
             self.contents = self.array.tobytes()
 
-    def check(self) -> None:
+    def is_broken(self) -> bool:
         if self.contents is not None and self.contents != self.array.tobytes():
-            raise RuntimeError(
-                f"An array of shape {self.array.shape} was changed in place after the forward "
-                "pass used it, so its gradient would be wrong. Call backward() before the change."
-            )
+            return True
+        return self.sample is not None and self.sample != self._sample()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -24,8 +25,8 @@ def apply(function: Callable[..., Result], *inputs: Any, **settings: Any) -> Ten
     value, *gradient_functions = function(*arrays, **settings)
     output = Tensor.wrap(value)
     if graph.recording.get() and any(map(graph.needs_gradient, operands)):
-        seals = [x._sealed() for x in (*operands, output) if isinstance(x, Tensor)]
-        output.node = graph.Node(function.__name__, operands, gradient_functions, seals)
+        output.node = graph.Node(function.__name__, operands, gradient_functions)
+        output.node.seals = [x._sealed() for x in (*operands, output) if isinstance(x, Tensor)]
         output.requires_grad = True
     return output
 
@@ -56,9 +57,15 @@ def _method(function: Callable[..., Result], reflected: bool = False) -> Callabl
     return lambda *inputs: apply(function, *inputs)
 
 
+def _comparison(compare: Callable[..., Array]) -> Callable[..., Any]:
+    """A comparison has no gradient, so it gives a plain array of booleans."""
+    return lambda a, b: compare(a._data, b._data if isinstance(b, Tensor) else b)
+
+
 class Tensor:
     """A copy of `data`, in the same dtype. With `requires_grad`, `backward` fills in `.grad`."""
 
+    _data: Array
     requires_grad = False
     grad: Any = None
     node: graph.Node | None = None  # None unless an operation made this tensor
@@ -92,8 +99,8 @@ class Tensor:
 
     def _sealed(self) -> Seal:
         seal = self._seal() if self._seal else None
-        if seal is None or seal.contents is not None:
-            seal = Seal(self._data)
+        if seal is None or seal.is_broken():
+            seal = Seal(self._data, is_leaf=self.node is None)
             self._seal = weakref.ref(seal)  # it lasts only as long as a graph holds it
         return seal
 
@@ -149,6 +156,10 @@ class Tensor:
     __truediv__, __rtruediv__ = _method(operations.divide), _method(operations.divide, True)
     __pow__, __rpow__ = _method(operations.power), _method(operations.power, True)
     __matmul__, __rmatmul__ = _method(operations.matmul), _method(operations.matmul, True)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __hash__ = object.__hash__
     __neg__ = _method(operations.negative)
     __abs__ = abs = _method(operations.absolute)
     exp = _method(operations.exp)
@@ -177,8 +188,12 @@ class Tensor:
         return apply(operations.reshape, self, shape=shape)
 
     def transpose(self, *axes: Any) -> Tensor:
-        """As in NumPy: `axes` is the new order of all the axes, reversed by default."""
-        order = np.ravel(axes).tolist() if axes else reversed(range(self.ndim))
+        """Two numbers swap those axes, as in PyTorch. Otherwise, NumPy's new order of them all."""
+        order = list(range(self.ndim))
+        if len(axes) == 2:
+            order[axes[0]], order[axes[1]] = order[axes[1]], order[axes[0]]
+        else:
+            order = np.ravel(axes).tolist() if axes else order[::-1]
         return apply(operations.transpose, self, axes=tuple(order))
 
     @property

@@ -35,8 +35,7 @@ def device_module(device: str) -> Any:
 
 
 def on_gpu(array: object) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(array, cupy.ndarray)
+    return "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray)
 
 
 def is_array(value: object) -> bool:

@@ -15,7 +15,7 @@ installed = find_spec("numba") is not None
 
 
 def worthwhile(array: Array) -> bool:
-    return array.size >= LARGE and array.dtype in (np.float32, np.float64)
+    return array.size >= LARGE and array.dtype.char in "fd"
 
 
 def _compile(source: str, **formulas: Formula) -> Callable[..., None]:
@@ -26,7 +26,7 @@ def _compile(source: str, **formulas: Formula) -> Callable[..., None]:
     jit = numba.njit(nogil=True, error_model="numpy")
     where = jit(lambda condition, a, b: a if condition else b)
     parts = {name: jit(define(formula.source, where=where)) for name, formula in formulas.items()}
-    return jit(define(source, **parts))
+    return jit(define(source, finfo=np.finfo, **parts))
 
 
 @cache
@@ -35,20 +35,31 @@ def update(active: Formula, idle: Formula | None) -> Callable[..., None]:
     n = len(active.outputs)
     views, cells = numbered("p#", n), numbered("p#[k]", n)
     theta, state = cells.split(", ", 1)
+    constants, idle_constants = numbered("c#", active.n_constants), ""
+    if idle:
+        idle_constants = numbered("d#", idle.n_constants)
+    # Subnormal state is flushed to zero: arithmetic on it is several times slower.
+    store = "p0[k] = y[0]; " + "".join(
+        f"p{j}[k] = zero if abs(y[{j}]) < tiny else y[{j}]; " for j in range(1, n)
+    )
     source = f"""
-def update(rows, gradient, c, c_idle, {numbered("a#", n)}):
+def update(rows, gradient, constants, {numbered("a#", n)}):
+    [{constants} {idle_constants}] = constants
+    zero, tiny = a0.dtype.type(0), finfo(a0.dtype).tiny
     width, done = gradient.shape[1], 0
     for slot in range(len(rows) + 1):
         start = rows[slot] * width if slot < len(rows) else len(a0)
         if {idle is not None}:
             {views} = {numbered("a#[done:start]", n)}
             for k in range(len(p0)):
-                {cells} = idle({theta}, 0, {state} *c_idle)
+                y = idle({theta}, zero, {state} {idle_constants})
+                {store}
         if slot < len(rows):
             done = start + width
             {views} = {numbered("a#[start:done]", n)}
             for k in range(width):
-                {cells} = active({theta}, gradient[slot, k], {state} *c)
+                y = active({theta}, gradient[slot, k], {state} {constants})
+                {store}
 """
     return _compile(source, active=active, **({"idle": idle} if idle else {}))
 

@@ -12,16 +12,16 @@ from minirain.backend.tracing import Formula, trace
 
 Rule = Callable[..., tuple[Array, ...]]  # (theta, g, *state) -> (theta, *state)
 Traced = tuple[Formula, list[Any]]
-FLUSH_INTERVAL = 32  # steps; NumPy pays three passes over the state for a flush, Numba none
+FLUSH_INTERVAL = 32  # steps; a flush costs NumPy three passes, whereas Numba's loop includes it
 
 
 def apply_rule(rule: Rule, targets: Sequence[tuple[list[Array], Any]], t: int) -> None:
     """Take step `t`. Each target is ([theta, *state], gradient)."""
     traced = None
-    if any(on_gpu(arrays[0]) or numba_kernels.worthwhile(arrays[0]) for arrays, _ in targets):
-        traced = _trace(rule, targets[0][0], t)
+    if any(numba_kernels.worthwhile(arrays[0]) or on_gpu(arrays[0]) for arrays, _ in targets):
+        traced = _trace(rule, len(targets[0][0]) + 1)
     for arrays, gradient in targets:
-        if traced is None or arrays[0].dtype not in (np.float32, np.float64):
+        if traced is None or arrays[0].dtype.char not in "fd":
             dense = gradient.dense() if isinstance(gradient, RowGradient) else gradient
             _assign(arrays, rule(arrays[0], dense, *arrays[1:]))
         elif on_gpu(arrays[0]):
@@ -30,29 +30,26 @@ def apply_rule(rule: Rule, targets: Sequence[tuple[list[Array], Any]], t: int) -
             _update_with_numba(*traced, arrays, gradient)
         else:
             _update_in_blocks(*traced, arrays, gradient)
+            if t % FLUSH_INTERVAL == 0:
+                _flush_subnormals(arrays[1:])
 
 
-def _trace(rule: Rule, arrays: list[Array], t: int) -> tuple[Traced, Traced | None] | None:
+def _trace(rule: Rule, n_inputs: int) -> tuple[Traced, Traced | None] | None:
     """The rule for any gradient, and for g = 0 unless that changes nothing."""
-    flush = not on_gpu(arrays[0]) and (numba_kernels.installed or t % FLUSH_INTERVAL == 0)
-
-    def flushing_rule(*inputs: Any) -> tuple[Any, ...]:
-        # Decaying state ends among the subnormal numbers, where a CPU is several times slower.
-        tiny = float(np.finfo(arrays[0].dtype).tiny)
-        theta, *state = rule(*inputs)
-        return theta, *(
-            new if new is old else np.where(abs(new) < tiny, 0.0, new)
-            for new, old in zip(state, inputs[2:], strict=True)
-        )
-
-    n_inputs = len(arrays) + 1
     try:
-        active = trace(flushing_rule if flush else rule, n_inputs)
-        idle = trace(flushing_rule if flush else rule, n_inputs, known={1: 0.0})
+        active, idle = trace(rule, n_inputs), trace(rule, n_inputs, second=0.0)
     except (TypeError, AttributeError, ZeroDivisionError):
         return None  # not elementwise: it runs as written, and any real error shows there
     unchanged = tuple(f"x{i}" for i in range(n_inputs) if i != 1)
     return active, None if idle[0].outputs == unchanged else idle
+
+
+def _flush_subnormals(state: list[np.ndarray]) -> None:
+    """Decaying state ends among the subnormal numbers, where a CPU is several times slower."""
+    for flat in (array.reshape(-1) for array in state):
+        for start in range(0, flat.size, BLOCK):
+            part = flat[start : start + BLOCK]
+            part *= abs(part) >= np.finfo(part.dtype).tiny
 
 
 def _assign(arrays: Sequence[Array], results: Sequence[Any]) -> None:
@@ -80,9 +77,9 @@ def _update_with_numba(active: Traced, idle: Traced | None, arrays: list[Array],
     else:  # a table of one long row
         rows, values = np.zeros(1, np.int64), np.ascontiguousarray(g, dtype).reshape(1, -1)
     # A float64 constant would make the whole loop float64.
-    constants = [tuple(map(dtype.type, traced[1] if traced else [])) for traced in (active, idle)]
+    constants = np.array(active[1] + (idle[1] if idle else []), dtype)
     kernel = numba_kernels.update(active[0], idle[0] if idle else None)
-    kernel(rows, values, *constants, *[array.reshape(-1) for array in arrays])
+    kernel(rows, values, constants, *[array.reshape(-1) for array in arrays])
 
 
 def _update_in_blocks(active: Traced, idle: Traced | None, arrays: list[Array], g: Any) -> None:

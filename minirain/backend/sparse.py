@@ -49,9 +49,11 @@ class RowGradient(np.lib.mixins.NDArrayOperatorsMixin):
         return RowGradient(rows, values, self.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if options.get("out", [None])[0] is self:  # `grad *= 2` gives a new, dense gradient
-            del options["out"]
         dense = [x.dense() if isinstance(x, RowGradient) else x for x in operands]
+        if options.get("out", [None])[0] is self:  # as in `grad *= 2`
+            del options["out"]
+            self[...] = getattr(ufunc, method)(*dense, **options)
+            return self
         return getattr(ufunc, method)(*dense, **options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -59,6 +61,10 @@ class RowGradient(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Array:
         return self.dense()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.rows, self.values = array_module(self.values).arange(self.shape[0]), self.dense()
+        self.values[index] = value
 
     def __repr__(self) -> str:
         return f"RowGradient(rows={self.rows!r}, values={self.values!r}, shape={self.shape})"
@@ -87,6 +93,7 @@ class SparseBatch:
         if ids.size and not capturing() and not 0 <= ids.min() <= ids.max() < self.n_rows:
             bad = int(ids.min() if ids.min() < 0 else ids.max())
             raise IndexError(f"Id {bad} is outside the table, whose ids are 0 to {len(table) - 1}.")
+        self.compiled = numba_kernels.installed and numba_kernels.worthwhile(table)
         shape = (ids.size, 1) if one_id_each else ids.shape
         self.ids, self.values = ids.astype(np.int64, order="C").reshape(shape), None
         if values is not None:
@@ -102,7 +109,7 @@ class SparseBatch:
         if on_gpu(table):
             return cuda_kernels.sum_by_example(formula, table, self.ids, self.values)
         sums = [np.zeros((len(self.ids), table.shape[1]), table.dtype) for _ in formula.outputs]
-        if numba_kernels.installed and numba_kernels.worthwhile(table):
+        if self.compiled:
             numba_kernels.sum_by_example(formula)(table, self.ids, self.values, *sums)
             return sums
         for block, terms in self._terms_in_blocks(formula, table, []):
@@ -120,7 +127,7 @@ class SparseBatch:
             return RowGradient(self.ids.ravel(), terms, table.shape)
         rows, slots = self.distinct
         sums = np.zeros((len(rows), width), table.dtype)
-        if numba_kernels.installed and numba_kernels.worthwhile(table):
+        if self.compiled:
             numba_kernels.sum_by_row(formula)(table, self.ids, self.values, slots, sums, *extras)
         else:
             for block, (terms,) in self._terms_in_blocks(formula, table, extras):
@@ -154,7 +161,7 @@ def distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _formula(term: Callable[..., Any], n_inputs: int, values_are_one: bool) -> Formula:
-    return trace(term, n_inputs, {1: 1.0} if values_are_one else {})[0]
+    return trace(term, n_inputs, 1.0 if values_are_one else None)[0]
 
 
 def _add_rows(sums: np.ndarray, slots: np.ndarray, terms: np.ndarray) -> None:

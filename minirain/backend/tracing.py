@@ -15,19 +15,15 @@ from typing import Any
 
 import numpy as np
 
-OPERATORS = {
-    "add": "+",
-    "subtract": "-",
-    "multiply": "*",
-    "divide": "/",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
+COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
+OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"} | COMPARISONS
 FUNCTIONS = "absolute exp log maximum minimum negative power sign sqrt where".split()  # noqa: SIM905
 
 Expression = Any  # a name such as "x0" or "c2", or a tuple (operation, operand, ...)
+
+
+def _operator(name: str) -> tuple[Any, Any]:
+    return lambda a, b: a._apply(name, a, b), lambda b, a: b._apply(name, a, b)
 
 
 class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
@@ -42,6 +38,12 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         if method != "__call__" or options:
             return NotImplemented
         return self._apply(ufunc.__name__, *operands)
+
+    # The mixin would route these through NumPy, at several times the cost.
+    __add__, __radd__ = _operator("add")
+    __sub__, __rsub__ = _operator("subtract")
+    __mul__, __rmul__ = _operator("multiply")
+    __truediv__, __rtruediv__ = _operator("divide")
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if options or len(operands) != 3:
@@ -58,20 +60,25 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _apply(self, name: str, *operands: Any) -> Any:
         # With g = 0 these identities remove most of a rule, which is how idle rows get cheap.
-        first, last = operands[0], operands[-1]
-        match name, *[x if isinstance(x, int | float) else None for x in operands]:
-            case ("add" | "subtract", _, 0) | ("multiply", _, 1):
-                return first
-            case ("add", 0, _) | ("multiply", 1, _):
-                return last
-            case ("multiply", _, 0) | ("multiply" | "divide", 0, _):
+        left, right = operands[0], operands[-1]
+        if self.expression[0] in COMPARISONS:
+            pass  # here `* 1.0` turns booleans into numbers
+        elif isinstance(right, (int, float)):
+            if (name, right) in {("add", 0), ("subtract", 0), ("multiply", 1)}:
+                return left
+            if (name, right) == ("multiply", 0):
                 return 0.0
-            case ("power", _, 2) | ("square", _):
-                return first * first
-            case ("power", _, 0.5):
-                return np.sqrt(first)
-            case ("divide", _, float() as number) if abs(number) > 1e-30:
-                return first * (1 / number)  # a product is several times faster than a quotient
+            if name == "power" and right in (2, 0.5):
+                return left * left if right == 2 else np.sqrt(left)
+            if name == "divide" and abs(right) > 1e-30:
+                name, operands = "multiply", (left, 1 / right)  # several times faster
+        elif isinstance(left, (int, float)):
+            if (name, left) in {("add", 0), ("multiply", 1)}:
+                return right
+            if (name, left) in {("multiply", 0), ("divide", 0)}:
+                return 0.0
+        if name == "square":
+            return left * left
         if name not in OPERATORS and name not in FUNCTIONS:
             return NotImplemented
         names = [_expression_of(operand, self.constants) for operand in operands]
@@ -81,13 +88,13 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 def _expression_of(value: Any, constants: list[Any]) -> Expression:
     if isinstance(value, Symbol):
         return value.expression
-    if not isinstance(value, int | float) and value.ndim:
+    if type(value) is not float and np.ndim(value):
         raise TypeError("an array from outside the function")
     constants.append(value.item() if isinstance(value, np.generic) else value)
     return f"c{len(constants) - 1}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
     """Outputs y0, y1, ... of inputs x0, x1, ... and constants c0, c1, ..."""
 
@@ -122,6 +129,7 @@ class Formula:
         outputs = [(f"y{i}", text_of(output)) for i, output in enumerate(self.outputs)]
         return lines + outputs
 
+    @cache  # noqa: B019 (formulas are kept for good anyway)
     def reads(self, name: str) -> bool:
         return any(name in text for _, text in self.assignments)
 
@@ -141,11 +149,13 @@ _formula = cache(Formula)  # equal formulas share their text and their function
 
 
 def trace(
-    function: Callable[..., Any], n_inputs: int, known: dict[int, float] | None = None
+    function: Callable[..., Any], n_inputs: int, second: float | None = None
 ) -> tuple[Formula, list[Any]]:
-    """The formula of `function`, and its constants. `known` fixes inputs, by position."""
+    """The formula of `function`, and its constants. `second` fixes the input x1."""
     constants: list[Any] = []
-    inputs = [(known or {}).get(i, Symbol(f"x{i}", constants)) for i in range(n_inputs)]
+    inputs: list[Any] = [Symbol(f"x{i}", constants) for i in range(n_inputs)]
+    if second is not None:
+        inputs[1] = second
     outputs = tuple(_expression_of(output, constants) for output in function(*inputs))
     return _formula(outputs, n_inputs, len(constants)), constants
 

@@ -11,7 +11,7 @@ from minirain.nn.module import Module, Parameter
 @operation
 def batch_norm(x: Array, weight: Array, bias: Array, *, layer: "BatchNorm") -> Result:
     """y = weight · (x − mean) / √(variance + ε) + bias, with the batch's own statistics."""
-    n = len(x)
+    n, x = len(x), x.astype(np.result_type(x.dtype, weight.dtype), copy=False)
     mean = column_sums(x) / n
     centred = x - mean
     variance = column_dots(centred, centred) / n

@@ -77,10 +77,10 @@ def _walk(value: Any, name: str, visit: Callable[[str, Any], Any], seen: set[int
         seen.add(id(value))
     if (replacement := visit(name, value)) is not None:
         return replacement
-    members = vars(value) if isinstance(value, Stateful) else value
+    members: Any = vars(value) if isinstance(value, Stateful) else value
     members = list(members) if isinstance(members, tuple) else members
     if isinstance(members, dict | list):
-        keys = list(members) if isinstance(members, dict) else range(len(members))
+        keys: Any = list(members) if isinstance(members, dict) else range(len(members))
         for position, key in enumerate(keys):
             # A key such as id(parameter) differs from one copy of a model to the next.
             label = key if isinstance(key, str) else str(position)

@@ -37,7 +37,7 @@ class Optimizer(Stateful):
             p.grad = None
 
     def step(self) -> None:
-        """Apply the rule to each parameter that has a gradient."""
+        """Apply the rule to each parameter that has a gradient. One `t` counts for them all."""
         self.t += 1
         targets = [
             (_arrays_of(p, state), p.grad)

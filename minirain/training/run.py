@@ -93,7 +93,9 @@ class Run:
     def _never_parted(self) -> bool:
         first = math.ceil(self.history.gathers[0].epoch) if self.history.gathers else self.epoch
         since = np.array(self.history.losses[first:])
-        return since.size > 0 and np.allclose(since, since[:, :1], rtol=1e-7, atol=0)
+        # A GPU's rounding differs from one sub-model to the next.
+        rtol = 1e-5 if self.model.parameters()[0].device == "cuda" else 0
+        return since.size > 0 and np.allclose(since, since[:, :1], rtol=rtol, atol=0)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """All that `fit(resume=...)` needs, as plain NumPy arrays."""
