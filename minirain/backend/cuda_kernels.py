@@ -16,9 +16,9 @@ template <class U> __device__ U absolute(U a) { return a < 0 ? -a : a; }
 template <class U> __device__ U negative(U a) { return -a; }
 template <class U> __device__ U sign(U a) { return a > 0 ? U(1) : a < 0 ? U(-1) : a; }
 template <class U> __device__ U power(U a, U b) { return pow(a, b); }
-template <class U> __device__ U maximum(U a, U b) { return a > b || a != a ? a : b; }
-template <class U> __device__ U minimum(U a, U b) { return a < b || a != a ? a : b; }
-template <class U> __device__ U where(bool test, U a, U b) { return test ? a : b; }
+template <class U, class V> __device__ auto maximum(U a, V b) { return a > b || a != a ? a : b; }
+template <class U, class V> __device__ auto minimum(U a, V b) { return a < b || a != a ? a : b; }
+template <class U, class V> __device__ auto where(bool test, U a, V b) { return test ? a : b; }
 """
 
 

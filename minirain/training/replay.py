@@ -5,7 +5,8 @@ recorded afresh for each stretch, which picks up a gather or a new learning rate
 stretch the two things that change, the batch and the step count, live on the device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,38 +20,33 @@ from minirain.training.evaluation import predict
 from minirain.training.sub_model import SubModel
 
 # Exactly these classes: a subclass may do anything from one step to the next.
-KNOWN_SAFE = {
-    *(FM, DeepCrossing, ResidualUnit),
-    *(nn.BatchNorm, nn.Dropout, nn.Embedding, nn.Linear, nn.ReLU, nn.Sequential),
-    *optim.OPTIMIZERS.values(),
-}
+SAFE = {FM, nn.Dropout, nn.Embedding, nn.ReLU, nn.Sequential, *optim.OPTIMIZERS.values()}
+SAFE_WITH_PRODUCTS = {DeepCrossing, ResidualUnit, nn.BatchNorm, nn.Linear, *SAFE}
 MIN_STEPS = 4  # recording costs about two steps
 
 
-def is_known_safe(sub_model: SubModel) -> bool:
-    parts = [*sub_model.model.modules(), sub_model.optimizer]
-    return all(
-        type(part) in KNOWN_SAFE
-        and (cuda_graphs.can_capture_products or type(part) is not nn.Linear)
-        and not any(callable(x) and not isinstance(x, nn.Module) for x in vars(part).values())
-        and not (
-            type(part) is nn.Sequential and not all(type(x) in KNOWN_SAFE for x in part.layers)
-        )
-        for part in parts
+def is_known_safe(sub_model: SubModel, loss: Callable[..., Any]) -> bool:
+    """Whether a step runs none of the user's own code: no class, plain function or loss."""
+    safe = SAFE_WITH_PRODUCTS if cuda_graphs.can_capture_products else SAFE
+    return loss is nn.mse_loss and all(
+        type(owner) in safe and all(type(part) in safe for part in owner.find(callable).values())
+        for owner in (sub_model.model, sub_model.optimizer)
     )
 
 
 class Replayer:
+    """`wanted` turns replay on or off. If it is None, only what is known to be safe is replayed."""
+
     def __init__(self, loss: Callable[..., Any], data: Dataset, wanted: bool | None) -> None:
         self.loss, self.data, self.wanted = loss, data, wanted
-        self.lanes: list[cuda_graphs.Lane] = []
+        self.ids_checked = False
 
     def accepts(self, sub_models: list[SubModel]) -> bool:
         if not on_gpu(self.data.labels):
             return False
         if self.wanted is not None:
             return self.wanted
-        return self.loss is nn.mse_loss and all(map(is_known_safe, sub_models))
+        return all(is_known_safe(sub, self.loss) for sub in sub_models)
 
     def train(
         self, sub_models: list[SubModel], orders: list[Array], bounds: np.ndarray, steps: range
@@ -60,46 +56,58 @@ class Replayer:
         n_steps = len(steps) - int(bounds[steps.stop] - bounds[steps.stop - 1] != size)
         if n_steps < MIN_STEPS:
             return steps
-        if not self.lanes:
-            self.lanes = [cuda_graphs.Lane() for _ in sub_models]
-            # A graph can't stop to check ids, so try the extremes of each column now.
-            extremes = [xp.stack([x.min(axis=0), x.max(axis=0)]) for x in self.data.inputs]
-            predict(sub_models[0].model, *extremes)
-
-        rows = slice(bounds[steps.start], bounds[steps.start + n_steps])
-        counts = [sub.optimizer.t for sub in sub_models]
-        losses = xp.zeros((len(sub_models), n_steps))
-        try:
-            replays = [
-                self._record(sub, lane, order[rows].reshape(n_steps, size), own_losses)
-                for sub, lane, order, own_losses in zip(
-                    sub_models, self.lanes, orders, losses, strict=True
-                )
-            ]
-            xp.cuda.Device().synchronize()
-            for _ in range(n_steps - 1):
-                for lane, (graph, _step) in zip(self.lanes, replays, strict=True):
-                    graph.launch(lane.stream)
-        finally:
-            xp.cuda.Device().synchronize()
-            for sub, t in zip(sub_models, counts, strict=True):
-                sub.optimizer.t = t + n_steps
-        for sub, own_losses in zip(sub_models, losses.get(), strict=True):
-            sub.step_losses[steps.start : steps.start + n_steps] = own_losses
+        self._check_ids(sub_models)
+        rows = slice(steps.start * size, (steps.start + n_steps) * size)
+        losses = [xp.zeros(n_steps) for _ in sub_models]
+        # These functions hold the arrays that the graphs use, so they are kept until the end.
+        next_steps = [
+            self._next_step(sub, order[rows].reshape(n_steps, size), own_losses)
+            for sub, order, own_losses in zip(sub_models, orders, losses, strict=True)
+        ]
+        lanes = cuda_graphs.lanes(len(sub_models))
+        with _counting_on_device(sub_models, xp):
+            graphs = [lane.record(step) for lane, step in zip(lanes, next_steps, strict=True)]
+            try:
+                for _ in range(n_steps - 1):
+                    for lane, graph in zip(lanes, graphs, strict=True):
+                        graph.launch(lane.stream)
+            finally:
+                for lane in lanes:
+                    lane.stream.synchronize()
+        for sub, own_losses in zip(sub_models, losses, strict=True):
+            sub.step_losses[steps.start : steps.start + n_steps] = own_losses.get()
         return steps[n_steps:]
 
-    def _record(
-        self, sub: SubModel, lane: cuda_graphs.Lane, batches: Array, losses: Array
-    ) -> tuple[Any, Callable[[], None]]:
-        """Take the first step. Return the next one's graph, and `step`, which owns its arrays."""
+    def _check_ids(self, sub_models: list[SubModel]) -> None:
+        """A graph can't stop at a bad id, so try the extremes of each column beforehand."""
+        if not self.ids_checked:
+            xp = array_module(self.data.labels)
+            extremes = [xp.stack([x.min(axis=0), x.max(axis=0)]) for x in self.data.inputs]
+            for sub in sub_models:
+                predict(sub.model, *extremes)
+            self.ids_checked = True
+
+    def _next_step(self, sub: SubModel, batches: Array, losses: Array) -> Callable[[], None]:
+        """A function that trains on the next of `batches`, with the same kernels every time."""
         xp = array_module(batches)
         position = xp.zeros(1, np.int64)
-        sub.optimizer.t = xp.array(float(sub.optimizer.t))
 
         def step() -> None:
             loss = sub.step(self.loss, self.data, batches.take(position, axis=0)[0])
             xp.add.at(losses, position, loss.astype(losses.dtype))
             xp.add(position, 1, out=position)
 
-        step()
-        return lane.capture(step), step
+        return step
+
+
+@contextmanager
+def _counting_on_device(sub_models: list[SubModel], xp: Any) -> Iterator[None]:
+    """Make each optimizer's `t` an array, so that `t += 1` and `beta**t` are kernels too."""
+    optimizers = [sub.optimizer for sub in sub_models if hasattr(sub.optimizer, "t")]
+    for optimizer in optimizers:
+        optimizer.t = xp.array(float(optimizer.t))
+    try:
+        yield
+    finally:
+        for optimizer in optimizers:
+            optimizer.t = int(optimizer.t)
