@@ -1,0 +1,40 @@
+"""Fixtures for every test: the devices, and property tests that repeat exactly."""
+
+import hypothesis
+import pytest
+
+from minirain.backend import DeviceError, device_module
+
+hypothesis.settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def cuda() -> str:
+    try:
+        device_module("cuda")
+    except DeviceError:
+        pytest.skip("needs CuPy and a GPU")
+    return "cuda"
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request: pytest.FixtureRequest) -> str:
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(params=["numpy", "numba", "cuda"])
+def fast_path(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> str:
+    """Each way of computing on large arrays in turn. Gives the device that it runs on."""
+    if request.param == "cuda":
+        return request.getfixturevalue("cuda")
+    if request.param == "numba":
+        pytest.importorskip("numba")
+    monkeypatch.setattr("minirain.backend.numba_kernels.installed", request.param == "numba")
+    return "cpu"

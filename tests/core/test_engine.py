@@ -1,0 +1,214 @@
+"""The graph and the backward pass, at the places where other engines have gone wrong."""
+
+import gc
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from core_support import close, host, leaf, maker, normal, sparse_rows, train_step
+
+from minirain import Tensor, nn, no_grad
+from minirain.backend import DeviceError, device_module, to_device
+
+
+def test_a_broadcast_element_gets_the_sum_of_its_gradients(device):
+    x = leaf([1.0], device)
+    (x * to_device(np.ones((5, 4)), device)).sum().backward()
+    assert host(x.grad).tolist() == [20]
+
+
+def test_a_repeated_index_counts_each_time(device):
+    x = leaf([1.0, 1.0], device)
+    x[[0, 0]].sum().backward()
+    assert host(x.grad).tolist() == [2, 0]
+
+
+def test_a_reused_result_counts_each_time(device):
+    a = leaf(1.0, device)
+    b = a + a
+    (b + b).backward()
+    assert host(a.grad) == 4
+
+
+def test_a_long_chain_needs_no_recursion(device):
+    x = y = leaf(0.0, device)
+    for _ in range(5000):
+        y = y + 1
+    y.backward()
+    assert host(x.grad) == 1
+
+
+def test_a_second_backward_doubles_the_gradient_or_is_refused(device):
+    x = leaf(3.0, device)
+    y = (x * x) * 2
+    y.backward(retain_graph=True)
+    y.backward()
+    assert host(x.grad) == 24
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        y.backward()
+    assert host(x.grad) == 24
+
+
+@pytest.mark.parametrize("kind", ["fm", "deep"])
+def test_memory_stays_flat_without_the_cycle_collector(kind):
+    model, optimizer = maker(kind)(0)
+    data, used = sparse_rows(200), []
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(60):
+            train_step(model, optimizer, *data)
+            used.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert used[-1] - used[19] < 100_000  # forty leaked graphs would be megabytes
+
+
+def test_an_array_on_the_left_gives_a_tensor(device):
+    x, array = leaf([1.0, 1.0], device), to_device(np.array([2.0, 3.0]), device)
+    product = array * x
+    assert isinstance(product, Tensor)
+    (product.sum() + array @ x).backward()
+    assert host(x.grad).tolist() == [4, 6]
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_overwritten_data_never_gives_a_wrong_gradient(device, size):
+    x = leaf(np.full(size, 3.0), device)
+    y = (x**2).sum()
+    x.data[...] = 5
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
+
+    x = leaf(np.full(size, 3.0), device)
+    y = (x**2).sum()
+    x.data = x.data + 2
+    y.backward()
+    assert (host(x.grad) == 6).all()
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_data_overwritten_through_an_earlier_handle_is_noticed(size):
+    x = leaf(np.full(size, 3.0))
+    handle = x.data
+    y = (x**2).sum()
+    handle[...] = 5
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
+
+
+def test_a_step_between_forward_and_backward_is_refused(device):
+    model, optimizer = maker()(0)
+    ids, labels = (to_device(array, device) for array in sparse_rows())
+    stale = nn.mse_loss(model.to(device)(ids), labels)
+    train_step(model, optimizer, ids, labels)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        stale.backward()
+
+
+def test_the_callers_arrays_can_be_reused_before_backward():
+    x, factor, index = leaf([1.0, 1.0]), np.array([2.0, 3.0]), np.array([1])
+    y = (x * factor)[index].sum()
+    factor[:], index[:] = 0, 0
+    y.backward()
+    assert x.grad.tolist() == [0, 3]
+
+
+def test_each_leaf_has_a_gradient_of_its_own(device):
+    a, b = leaf([1.0, 1.0], device), leaf([1.0, 1.0], device)
+    ((a + b) * 2).sum().backward()
+    a.grad[...] = 0
+    assert host(b.grad).tolist() == [2, 2]
+
+
+def test_sigmoid_is_finite_far_from_zero(device, recwarn):
+    x = leaf(np.float32([-100, 100]), device)
+    y = x.sigmoid()
+    y.sum().backward()
+    close(y, [0, 1])
+    close(x.grad, [0, 0])
+    assert not recwarn
+
+
+def test_zero_to_the_power_zero_has_no_gradient(device):
+    x = leaf(0.0, device)
+    (x**0).backward()
+    assert host(x.grad) == 0
+
+
+def test_comparisons_are_elementwise(device):
+    x, array = leaf([0.0, 1.0], device), to_device(np.zeros(2), device)
+    for result in (x == 0, array == x, x != 1, x < 1, x <= array):
+        assert host(result).tolist() == [True, False]
+
+
+def test_detach_cuts_the_graph(device):
+    x = leaf(3.0, device)
+    (x * x.detach()).backward()
+    assert host(x.grad) == 3
+
+
+def test_no_grad_holds_only_in_its_block_and_its_thread():
+    x = leaf(1.0)
+    with no_grad(), ThreadPoolExecutor(1) as pool:
+        assert not (x * 2).requires_grad
+        assert pool.submit(lambda: x * 2).result().requires_grad
+    with pytest.raises(ZeroDivisionError), no_grad():
+        raise ZeroDivisionError
+    assert (x * 2).requires_grad
+
+
+def test_misuse_is_explained():
+    with pytest.raises(TypeError, match="floats"):
+        Tensor([1, 2], requires_grad=True)
+    with pytest.raises(RuntimeError, match="requires_grad"):
+        Tensor(1.0).backward()
+    with pytest.raises(ValueError, match="sum"):
+        leaf(normal(2)).backward()
+
+
+def test_nothing_heavy_is_imported_unasked(tmp_path):
+    (tmp_path / "cupy.py").touch()  # importable, so that even a guarded import would show
+    script = f"""
+import sys
+sys.path.insert(0, {str(tmp_path)!r})
+from minirain import FM, Rain, optim
+def make(seed):
+    model = FM(2, 2)
+    return model, optim.Adam(model.parameters(), 0.1)
+Rain(make, 2).fit(([[0, 1]], [1.0]), epochs=1)
+print(sorted({{"cupy", "nvmath", "numba", "torch", "matplotlib"}} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_missing_device_says_what_to_do(monkeypatch):
+    def no_driver():
+        raise RuntimeError("no driver")
+
+    with pytest.raises(DeviceError, match='"cpu" or "cuda"'):
+        Tensor(1.0).to("gpu")
+    driverless = SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace()))
+    driverless.cuda.runtime.getDeviceCount = no_driver
+    for cupy, advice in [(None, "pip install"), (driverless, "Check the driver")]:
+        monkeypatch.setitem(sys.modules, "cupy", cupy)
+        with pytest.raises(DeviceError, match=advice):
+            device_module("cuda")
+
+
+def test_mixing_devices_says_what_to_do(cuda):
+    with pytest.raises(DeviceError, match="same device"):
+        leaf([1.0], cuda) + leaf([1.0])
+    with pytest.raises(DeviceError, match="same device"):
+        nn.Embedding(2, 2).to(cuda)(np.array([0]))
+
+
+def test_gradients_flow_back_across_devices(cuda):
+    x = leaf([3.0])
+    (x.to(cuda) ** 2).backward()
+    assert isinstance(x.grad, np.ndarray) and x.grad.tolist() == [6]
