@@ -28,10 +28,13 @@ MIN_STEPS = 4  # recording costs about two steps
 def is_known_safe(sub_model: SubModel, loss: Callable[..., Any]) -> bool:
     """Whether a step runs none of the user's own code: no class, plain function or loss."""
     safe = SAFE_WITH_PRODUCTS if cuda_graphs.can_capture_products else SAFE
-    return loss is nn.mse_loss and all(
-        type(owner) in safe and all(type(part) in safe for part in owner.find(callable).values())
-        for owner in (sub_model.model, sub_model.optimizer)
-    )
+    model, optimizer = sub_model.model, sub_model.optimizer
+    if loss is not nn.mse_loss or type(optimizer) not in safe:
+        return False
+    parts = [*model.find(callable).values(), *optimizer.find(callable).values()]
+    # A gradient that no optimizer clears would pass from one step to the next, in new memory.
+    all_cleared = len(optimizer.params) == len(model.parameters())
+    return all_cleared and all(type(part) in safe for part in parts)
 
 
 class Replayer:
