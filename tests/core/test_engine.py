@@ -141,6 +141,16 @@ def test_zero_to_the_power_zero_has_no_gradient(device):
     assert host(x.grad) == 0
 
 
+def test_a_leaf_is_updated_in_place_under_no_grad_as_in_pytorch(device):
+    x = alias = leaf([3.0], device)
+    total = x * x
+    total += x
+    total.backward()
+    with no_grad():
+        alias -= 0.5 * alias.grad
+    assert alias is x and x.requires_grad and x.item() == -0.5
+
+
 def test_comparisons_are_elementwise(device):
     x, array = leaf([0.0, 1.0], device), to_device(np.zeros(2), device)
     for result in (x == 0, array == x, x != 1, x < 1, x <= array):

@@ -1,5 +1,7 @@
 """Layers, losses and Module. Each fused operation is held against its plain composition."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 from core_support import assert_same_state, close, host, leaf, normal
@@ -196,6 +198,12 @@ def test_a_module_finds_what_it_holds_once(device):
     assert [p.device for p in model.parameters()] == [device] * 5
     assert {"first.weight", "parts.norm.running_var", "counts"} < model.state_dict().keys()
     assert not model.parts["norm"].training and model.train().parts["norm"].training
+
+
+def test_a_module_looks_inside_a_deque():
+    model = nn.Module()
+    model.layers = deque([nn.Linear(1, 1)])
+    assert len(model.parameters()) == 2
 
 
 def test_state_is_saved_and_loaded_by_value(device):

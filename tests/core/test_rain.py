@@ -20,7 +20,7 @@ from core_support import (
     train_step,
 )
 
-from minirain import FM, Rain, nn, optim
+from minirain import FM, Rain, Tensor, nn, optim
 from minirain.backend import array_module, is_array, to_device
 from minirain.rain import copy_winner
 from minirain.training import Diverged, batches, make_sub_models, predict, rmse
@@ -220,6 +220,17 @@ class OwnStep(optim.Optimizer):
             p.data += self.velocity[id(p)]
 
 
+class TensorState(optim.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, lr)
+        self.velocities = [Tensor(0 * p.data) for p in self.params]
+
+    def step(self):
+        for p, velocity in zip(self.params, self.velocities, strict=True):
+            velocity.data = 0.5 * velocity.data - self.lr * p.grad
+            p.data += velocity.data
+
+
 class NoSubclass:
     """Keeps the arrays that it is given, and changes them in place."""
 
@@ -244,7 +255,7 @@ class NoSubclass:
         self.velocity = state
 
 
-@pytest.mark.parametrize("own", [OwnStep, NoSubclass])
+@pytest.mark.parametrize("own", [OwnStep, TensorState, NoSubclass])
 def test_a_users_own_optimizer_is_gathered_like_a_built_in_one(device, own):
     def built_in(params, lr):
         return optim.SGDM(params, lr, momentum=0.5)

@@ -155,6 +155,11 @@ def test_the_built_in_models_are_safe_if_their_products_can_be_recorded(monkeypa
         assert [is_known_safe(sub, nn.mse_loss) for sub in subs] == [True] + [has_nvmath] * 3
 
 
+def test_gradients_that_are_never_cleared_are_not_safe():
+    model = FM(2, 2)
+    assert not is_known_safe(SubModel(model, optim.SGD([model.bias], 1), np.zeros(1)), nn.mse_loss)
+
+
 def test_a_users_own_code_is_replayed_when_asked(recordings):
     class Decaying(optim.Optimizer):
         def rule(self, theta, g):
