@@ -62,6 +62,20 @@ def _comparison(compare: Callable[..., Array]) -> Callable[..., Any]:
     return lambda a, b: compare(a._data, b._data if isinstance(b, Tensor) else b)
 
 
+def _in_place(update: Callable[..., Array]) -> Callable[..., Any]:
+    """`p -= step` edits a parameter. For any other tensor it means `p = p - step`."""
+
+    def method(self: Tensor, other: Any) -> Any:
+        if self.node or not self.requires_grad:
+            return NotImplemented
+        if graph.recording.get():
+            raise RuntimeError("Update a parameter under no_grad(), or through its .data.")
+        update(self.data, other._data if isinstance(other, Tensor) else other)
+        return self
+
+    return method
+
+
 class Tensor:
     """A copy of `data`, in the same dtype. With `requires_grad`, `backward` fills in `.grad`."""
 
@@ -156,6 +170,8 @@ class Tensor:
     __truediv__, __rtruediv__ = _method(operations.divide), _method(operations.divide, True)
     __pow__, __rpow__ = _method(operations.power), _method(operations.power, True)
     __matmul__, __rmatmul__ = _method(operations.matmul), _method(operations.matmul, True)
+    __iadd__, __isub__ = _in_place(operator.iadd), _in_place(operator.isub)
+    __imul__, __itruediv__ = _in_place(operator.imul), _in_place(operator.itruediv)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
@@ -220,6 +236,17 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(to_device(self.data, "cpu"), dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        """Refuse `loss + np.linalg.norm(weight)`, say, whose gradient would silently be lost."""
+        result = function._implementation(*args, **options)
+        computed = isinstance(result, np.ndarray | np.floating) and result.dtype.kind == "f"
+        tracked = self.requires_grad and graph.recording.get()
+        if computed and tracked and not function.__name__.endswith("_like"):
+            raise TypeError(
+                f"np.{function.__name__} has no gradient. Use Tensor's methods, or .data."
+            )
+        return result
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"node": None, "_seal": None}

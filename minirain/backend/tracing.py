@@ -88,8 +88,8 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 def _expression_of(value: Any, constants: list[Any]) -> Expression:
     if isinstance(value, Symbol):
         return value.expression
-    if type(value) is not float and np.ndim(value):
-        raise TypeError("an array from outside the function")
+    if not isinstance(value, (float, int)) and getattr(value, "ndim", None) != 0:
+        raise TypeError("neither a symbol nor a number")
     constants.append(value.item() if isinstance(value, np.generic) else value)
     return f"c{len(constants) - 1}"
 

@@ -21,7 +21,8 @@ class Parameter(Tensor):
 class Module(Stateful):
     """Set parameters and layers as attributes, or in lists or dicts, and define `forward`.
 
-    A plain array among the attributes is state too: it is saved and copied, but not trained.
+    Objects of other kinds are not searched. A plain array among the attributes is state too: it
+    is saved and copied, but not trained.
     """
 
     training = True

@@ -1,5 +1,6 @@
 """Saving, loading and moving whatever a module or an optimizer holds in its attributes."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
@@ -11,7 +12,7 @@ from minirain.backend import device_of, is_array, to_device
 
 
 class Stateful:
-    """Finds its state by itself, in attributes, lists, tuples, dicts and nested Statefuls."""
+    """Finds its own state in attributes, lists, tuples, deques, dicts and nested Statefuls."""
 
     def is_state(self, value: Any) -> bool:
         raise NotImplementedError
@@ -79,7 +80,7 @@ def _walk(value: Any, name: str, visit: Callable[[str, Any], Any], seen: set[int
         return replacement
     members: Any = vars(value) if isinstance(value, Stateful) else value
     members = list(members) if isinstance(members, tuple) else members
-    if isinstance(members, dict | list):
+    if isinstance(members, dict | list | deque):
         keys: Any = list(members) if isinstance(members, dict) else range(len(members))
         for position, key in enumerate(keys):
             # A key such as id(parameter) differs from one copy of a model to the next.

@@ -55,6 +55,8 @@ class Optimizer(Stateful):
         return results
 
     def is_state(self, value: Any) -> bool:
+        if isinstance(value, Tensor):
+            return not any(value is p for p in self.params)
         return is_array(value) or isinstance(value, int | float | np.number)
 
     def to(self, device: str) -> None:

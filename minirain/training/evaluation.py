@@ -19,9 +19,11 @@ def as_input(array: Array) -> Any:
 def predict(model: Module, *inputs: Any) -> np.ndarray:
     """The model's output for every row, in evaluation mode, as a NumPy array."""
     arrays = [x if is_array(x) else np.asarray(x) for x in inputs]
-    device = next((p.device for p in model.parameters()), "cpu")
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
+    parts = model.find(lambda value: isinstance(value, (Module, Tensor))).values()
+    device = next((part.device for part in parts if isinstance(part, Tensor)), "cpu")
+    modes = [(part, part.training) for part in parts if isinstance(part, Module)]
+    if any(training for _, training in modes):
+        model.eval()
     outputs = []
     try:
         with no_grad():

@@ -32,9 +32,7 @@ def is_known_safe(sub_model: SubModel, loss: Callable[..., Any]) -> bool:
     if loss is not nn.mse_loss or type(optimizer) not in safe:
         return False
     parts = [*model.find(callable).values(), *optimizer.find(callable).values()]
-    # A gradient that no optimizer clears would pass from one step to the next, in new memory.
-    all_cleared = len(optimizer.params) == len(model.parameters())
-    return all_cleared and all(type(part) in safe for part in parts)
+    return all(type(part) in safe for part in parts)
 
 
 class Replayer:

@@ -69,8 +69,8 @@ class Run:
     def should_stop(self, patience: int | None) -> bool:
         if self.diverged:
             self.stopped = (
-                f"Training diverged in epoch {self.epoch + 1}: no sub-model is still finite. "
-                "The usual cause is too high a learning rate."
+                f"Training diverged in epoch {self.epoch + 1}: no sub-model has a finite loss, "
+                "parameters and validation metric. The usual cause is too high a learning rate."
             )
         elif patience and self.epoch - self.best_epoch >= patience:
             self.stopped = f"Stopped early: no gain since epoch {self.best_epoch}."

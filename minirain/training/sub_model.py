@@ -25,6 +25,9 @@ class SubModel:
     loss: float = math.nan  # the mean over the last epoch's worth of steps, or the last interval
     score: float | None = None  # on validation, at the end of the last epoch
 
+    def __post_init__(self) -> None:
+        self.parameters = self.model.parameters()
+
     def step(self, loss_function: Callable[..., Any], data: Dataset, rows: Array) -> Array:
         """Train on one batch, and return its loss."""
         *inputs, labels = (array.take(rows, axis=0) for array in data.arrays)
@@ -32,6 +35,8 @@ class SubModel:
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
+        for p in self.parameters:  # also those that the optimizer leaves out
+            p.grad = None
         return loss.data.reshape(())
 
     def copy_from(self, other: SubModel) -> None:
@@ -45,7 +50,7 @@ class SubModel:
         return (
             math.isfinite(self.loss)
             and math.isfinite(self.score or 0)
-            and all(np.isfinite(p.data).all() for p in self.model.parameters())
+            and all(np.isfinite(p.data).all() for p in self.parameters)
         )
 
 
@@ -69,7 +74,9 @@ def make_sub_models(
             made.append(make(own_seed))
     check_made(made)
     for model, optimizer in made:
-        model.to(device).train()
+        model.to(device)
+        if not model.training:  # otherwise a layer that `make` froze stays so
+            model.train()
         optimizer.zero_grad()
         if hasattr(optimizer, "to"):
             optimizer.to(device)

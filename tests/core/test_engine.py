@@ -222,3 +222,12 @@ def test_gradients_flow_back_across_devices(cuda):
     x = leaf([3.0])
     (x.to(cuda) ** 2).backward()
     assert isinstance(x.grad, np.ndarray) and x.grad.tolist() == [6]
+
+
+def test_numpy_functions_never_drop_a_gradient_silently():
+    w = Tensor([3.0, 4.0], requires_grad=True)
+    with pytest.raises(TypeError, match="no gradient"):
+        np.linalg.norm(w)
+    assert np.linalg.norm(w.detach()) == 5
+    assert np.allclose(w, [3, 4])
+    assert np.zeros_like(w).tolist() == [0, 0]

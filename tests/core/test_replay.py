@@ -14,6 +14,7 @@ from core_support import (
 
 from minirain import FM, Rain, nn, optim
 from minirain.backend import array_module, cuda_graphs, matmul, to_device
+from minirain.data import Dataset
 from minirain.rain import copy_winner
 from minirain.training import SubModel, make_sub_models
 from minirain.training.replay import is_known_safe
@@ -155,9 +156,11 @@ def test_the_built_in_models_are_safe_if_their_products_can_be_recorded(monkeypa
         assert [is_known_safe(sub, nn.mse_loss) for sub in subs] == [True] + [has_nvmath] * 3
 
 
-def test_gradients_that_are_never_cleared_are_not_safe():
+def test_no_gradient_outlives_its_step_even_outside_the_optimizer():
     model = FM(2, 2)
-    assert not is_known_safe(SubModel(model, optim.SGD([model.bias], 1), np.zeros(1)), nn.mse_loss)
+    sub = SubModel(model, optim.SGD([model.bias], 1), np.zeros(1))
+    sub.step(nn.mse_loss, Dataset([[0, 1]], [1.0]), np.array([0]))
+    assert [p.grad for p in model.parameters()] == [None] * 3
 
 
 def test_a_users_own_code_is_replayed_when_asked(recordings):
