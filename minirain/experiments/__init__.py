@@ -1,0 +1,1 @@
+"""The paper's experiment, with the controls that it lacks."""
