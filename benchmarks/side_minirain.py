@@ -1,0 +1,35 @@
+"""minirain, through `Rain.fit` with its default settings."""
+
+import time
+from functools import partial
+
+import numpy as np
+from workloads import CHUNKS
+
+from minirain import Rain
+from minirain.backend import device_module, numba_kernels
+
+
+def measure(case, data, indices, setting, ready):
+    if setting == "numpy":
+        numba_kernels.installed = False
+    ends, losses = [time.perf_counter()], []
+
+    def on_epoch(run):
+        ends.append(time.perf_counter())
+        if run.epoch == 1:
+            last_chunk = slice((CHUNKS - 1) * case.chunk_steps, CHUNKS * case.chunk_steps)
+            losses.extend(sub.step_losses[last_chunk].mean() for sub in run.sub_models)
+
+    ready()
+    rain = Rain(partial(case.make, data), len(indices), device=case.device)
+    run = rain.fit(data.train, epochs=3, batch_size=case.batch_size, on_epoch=on_epoch)
+    first, *later = np.diff(ends)
+    result = {
+        "step": np.mean(later) / case.epoch_steps / len(run.sub_models),
+        "start_up": first - np.mean(later),
+        "losses": losses,
+    }
+    if case.device == "cuda":
+        result["gpu_memory"] = device_module("cuda").get_default_memory_pool().total_bytes()
+    return result
