@@ -58,7 +58,7 @@ class Column:
         return np.array([number(cell, mark) for cell in self.cells], float)[self.codes]
 
     def checked_numbers(self, advice: str) -> np.ndarray:
-        cause = f"is not a plain number (of size {LARGEST_NUMBER:g} at most). {advice}"
+        cause = f"is not a plain number under {LARGEST_NUMBER:g}. {advice}"
         self.refuse(np.isnan(self.numbers) & ~self.is_gap, cause)
         return self.numbers
 
@@ -85,7 +85,12 @@ def category(cell: str) -> str:
     """One spelling for what programs write in several: 7 and 7.0, 0.5 and 0,5, True and TRUE."""
     if FRACTION.fullmatch(cell):
         return re.sub(r"(?<=\d)\.0+$", "", cell.replace(",", "."))
-    return cell.lower() if cell.lower() in ("true", "false") else unicodedata.normalize("NFC", cell)
+    return cell.lower() if cell.lower() in ("true", "false") else tidy_text(cell)
+
+
+def tidy_text(text: str) -> str:
+    """Without the differences that cannot be seen: kinds of space, and ways to write an accent."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def number(cell: str, decimal_mark: str) -> float:

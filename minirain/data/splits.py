@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from minirain.data.dataset import Splits
-from minirain.data.encoders import Encoder
+from minirain.data.dataset import Dataset, Splits
+from minirain.data.encoders import Encoded, Encoder
 from minirain.data.files import DataError
 
 FEWEST_ROWS = 10
@@ -41,3 +41,25 @@ def split_rows(n_rows: int, seed: int) -> list[np.ndarray]:
         raise DataError(f"Splitting takes at least {FEWEST_ROWS} rows, but there are {n_rows}.")
     order = np.random.default_rng(seed).permutation(n_rows)
     return np.split(order, [n_rows * 7 // 10, n_rows * 9 // 10])
+
+
+def assemble(
+    name: str,
+    encoder: Encoder,
+    parts: list[Encoded],
+    labels: list[np.ndarray],
+    label_name: str,
+    notes: list[str],
+) -> Data:
+    distinct = np.unique(labels[0])
+    if len(distinct) == 1:
+        raise DataError(
+            f"Every training label is {distinct[0]:g}, so there is nothing to learn. A log of "
+            "positives needs negative sampling: give it as a table, with --negatives USER ITEM."
+        )
+    notes.append(f"{label_name}: {len(distinct):,} distinct, {distinct[0]:g} to {distinct[-1]:g}")
+    if n_unseen := parts[1].has_unseen.sum() + parts[2].has_unseen.sum():
+        notes.append(f"validation and test rows with an id unseen in training: {n_unseen:,}")
+    train, validation, test = (Dataset(*x.inputs, y) for x, y in zip(parts, labels, strict=True))
+    fixed = all(part.fixed_fields for part in parts)
+    return Data(train, validation, test, encoder.n_features, name, encoder, fixed, tuple(notes))

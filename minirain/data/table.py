@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,20 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from minirain.data.column import Column
+from minirain.data.column import Column, tidy_text
 from minirain.data.files import DataError, open_text, quote
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # lines
 MOVIELENS_ROW = re.compile(r"\d+(\t|::)\d+\1[\d.]+\1\d{9,10}\s*")  # u.data and ratings.dat
 MOVIELENS_HEADER = ["user", "item", "rating", "timestamp"]
+GAPS_IN_MEMORY = ("None", "nan", "<NA>", "NaT")
 
 Records = Iterator[tuple[int, list[str]]]  # the line that each row starts on, and its cells
 
 
 def name_key(name: object) -> str:
     """Names match whatever their letter case and spacing."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
+    return tidy_text(str(name)).casefold()
 
 
 class Table:
@@ -49,7 +49,7 @@ def read_table(source: Any, names: Sequence[str], encoding: str, decimal: str | 
     if decimal not in (None, ".", ","):
         raise DataError(f'--decimal is "." or ",", not {quote(decimal)}.')
     if not isinstance(source, Path):
-        header, records = records_in_memory(source)
+        header, records = records_in_memory(source, decimal or ".")
         return collect(header, records, "Row", "", decimal)
     with open_text(source, encoding) as file:
         top = list(islice(file, HEADER_WITHIN))
@@ -64,10 +64,11 @@ def read_table(source: Any, names: Sequence[str], encoding: str, decimal: str | 
         return collect(header, records, f"{source}, line", delimiter, decimal)
 
 
-def records_in_memory(source: Any) -> tuple[list[str], Records]:
+def records_in_memory(source: Any, decimal: str) -> tuple[list[str], Records]:
     def text(cell: object) -> str:
-        is_gap = not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")
-        return "" if is_gap else str(cell).strip()
+        if isinstance(cell, str):
+            return cell.strip()
+        return "" if str(cell) in GAPS_IN_MEMORY else str(cell).replace(".", decimal)
 
     header, columns = [str(name) for name in source], [cells for _, cells in source.items()]
     is_list = [hasattr(cells, "__len__") and not isinstance(cells, str | dict) for cells in columns]

@@ -71,7 +71,7 @@ def write_figure(path: Path, metrics: dict[str, Any]) -> None:
         tidy(axes, "epoch", label)
     kept = f"kept: epoch {best}, test RMSE {metrics['test_rmse']:.4g}"
     right.plot(best, metrics["validation_rmse"], "ko", fillstyle="none", markersize=10, label=kept)
-    right.legend(frameon=False)
+    right.legend(markerscale=0.7)
 
     model = "FM" if settings["model"] == "fm" else "Deep Crossing"
     rain = f", Rain with {settings['sub_models']} sub-models" * (settings["sub_models"] > 1)

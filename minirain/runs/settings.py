@@ -29,9 +29,9 @@ class Settings:
     """None stands for a default that depends on the data or on another setting."""
 
     model: str = setting("fm", MODELS, "the model")
-    optimizer: str = setting(None, tuple(optim.OPTIMIZERS), "default: adagrad for fm, else adam")
+    optimizer: str = setting("adagrad", tuple(optim.OPTIMIZERS), "the optimizer")
     lr: float = setting(None, float, "learning rate (default: by optimizer)", least=0)
-    eps_root: float = setting(None, float, "added under an adaptive optimizer's root", least=0)
+    eps_root: float = setting(None, float, "epsilon under the root (default: by the data)", least=0)
     dim: int = setting(32, int, "embedding size")
     batch_size: int = setting(None, int, "rows in a step (default: 32 to 256, by the data's size)")
     epochs: int = setting(None, int, "run exactly this many (default: until validation stalls)")
@@ -58,24 +58,24 @@ class Settings:
             object.__setattr__(self, entry.name, value)
 
     def with_defaults(self, data: Splits) -> "Settings":
-        rows, is_fm = len(data.train), self.model == "fm"
-        optimizer = self.optimizer or ("adagrad" if is_fm else "adam")
+        rows, optimizer = len(data.train), self.optimizer
         if self.eps_root and optimizer in ("sgd", "sgdm"):
             raise RunError(f"--eps-root is for adagrad, rmsprop and adam, not for {optimizer}.")
         batch_size = self.batch_size or min(max(32, rows // 100), 256)
         # AdaGrad's first steps have the same size however small the gradient. With few rows for
         # each pair of fields, they fill the pairs with noise; a term under the root softens them.
         pairs_per_row = math.comb(data.n_fields, 2) / rows
-        soften = is_fm and optimizer == "adagrad" and pairs_per_row > 0.01
+        soften = self.model == "fm" and optimizer == "adagrad" and pairs_per_row > 0.01
+        # A small table's epoch is a few noisy steps, so wait for 500 of them; and for a gather.
+        patience = max(5, min(500 * batch_size // rows, 30), self.interval * (self.sub_models > 1))
         defaults = {
             "lr": LEARNING_RATES[optimizer],
             "eps_root": float(f"{pairs_per_row:.2g}") if soften else 0.0,
             "epochs": MOST_EPOCHS,
-            # A small table's epoch is a few noisy steps, so wait for about 500 of them.
-            "patience": None if self.epochs else min(max(3, 500 * batch_size // rows), 30),
+            "patience": None if self.epochs else patience,
         }
         unset: Any = {name: x for name, x in defaults.items() if getattr(self, name) is None}
-        return replace(self, optimizer=optimizer, batch_size=batch_size, **unset)
+        return replace(self, batch_size=batch_size, **unset)
 
     def make_model(self, n_features: int, n_fields: int, seed: int) -> nn.Module:
         if self.model == "fm":

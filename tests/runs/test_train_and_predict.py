@@ -1,0 +1,206 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from minirain import runs
+from minirain.cli import main
+from minirain.data import load
+from minirain.runs.report import auc
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    def cli(command):
+        status = main(command.split())
+        return status, *capsys.readouterr()
+
+    return cli
+
+
+def write(name, text):
+    with open(name, "w", encoding="utf-8") as file:
+        file.write(text)
+
+
+def write_ratings(low=0, high=1):
+    """The label is `high` exactly when the user's number is even."""
+    rows = [f"{i % 10},film {i % 7},{low if i % 2 else high}\n" for i in range(300)]
+    write("ratings.csv", "user,item,rating\n" + "".join(rows))
+
+
+def write_ragged():
+    """The label is 3 times the value of id 5, wherever in the row that is."""
+    rows = [
+        f"{3 * x} 5:{x} 9:1\n" if i % 2 else f"{3 * x} 8:1 2:1 5:{x}\n"
+        for i, x in enumerate(np.random.default_rng(0).uniform(-1, 1, 400))
+    ]
+    write("ragged.libfm", "".join(rows))
+
+
+def metrics_of(folder="run"):
+    with open(f"{folder}/metrics.json", encoding="ascii") as file:
+        return json.load(file, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+def predictions_in(output):
+    header, *lines = output.splitlines()
+    assert header == "prediction"
+    return np.array(lines, float)
+
+
+TRAIN = "train ratings.csv --target rating --out run"
+
+
+@pytest.mark.parametrize(
+    "low, high, model", [(0, 1, "fm"), (-1, 1, "fm"), (2000, 9000, "deep-crossing")]
+)
+def test_predictions_and_metrics_are_on_the_users_scale(cli, low, high, model):
+    write_ratings(low, high)
+    assert cli(f"{TRAIN} --epochs 12 --model {model}")[0] == 0
+    assert sorted(os.listdir("run")) == ["checkpoint.npz", "loss.png", "metrics.json", "model.npz"]
+    predictions = predictions_in(cli("predict run ratings.csv")[1])
+    labels = np.tile([high, low], 150)
+    np.testing.assert_allclose(predictions, labels, atol=0.25 * (high - low))
+
+    train, validation, test = np.split(np.random.default_rng(0).permutation(300), [210, 270])
+    metrics = metrics_of()
+    for name, errors in (
+        ("test_rmse", (predictions - labels)[test]),
+        ("validation_rmse", (predictions - labels)[validation]),
+        ("mean_baseline_rmse", labels[train].mean() - labels[test]),
+    ):
+        assert metrics[name] == pytest.approx(np.sqrt(np.mean(errors**2)), abs=1e-5 * high)
+    assert metrics["test_auc"] == 1 and len(metrics["train_loss"]) == 12
+    assert 0.1 < metrics["train_loss"][0] / labels.var() < 3
+
+
+def test_auc_counts_pairs():
+    rng = np.random.default_rng(0)
+    scores, is_positive = rng.integers(5, size=50), rng.random(50) < 0.3
+    wins = [(p > n) + (p == n) / 2 for p in scores[is_positive] for n in scores[~is_positive]]
+    assert auc(scores, is_positive) == pytest.approx(np.mean(wins))
+    assert auc(scores, np.ones(50, bool)) is None
+
+
+def test_columns_match_by_name_and_unseen_ids_are_counted(cli):
+    write_ratings()
+    cli(f"{TRAIN} --epochs 10")
+    write("same.csv", "user,item\n7,film 1\n2,film 3\n2,\n")
+    write("other.csv", "Note;ITEM;User\nx;film 1;7.0\ny;film 3;2\nz;a new film;2\n")
+    _, expected, _ = cli("predict run same.csv")
+    status, output, remarks = cli("predict run other.csv")
+    assert (status, output) == (0, expected) and "1 of 3 rows" in remarks
+    assert predictions_in(output).round().tolist() == [0, 1, 1]
+
+    in_memory = runs.load("run").predict({"item": ["film 1", "film 3", None], "user": [7.0, 2, 2]})
+    np.testing.assert_allclose(in_memory, predictions_in(output), atol=1e-7)
+    write("none.csv", "user,item\n")
+    assert cli("predict run none.csv")[:2] == (0, "prediction\n")
+    write("short.csv", "user\n7\n")
+    assert "no column 'item'" in cli("predict run short.csv")[2]
+
+
+def test_fm_uses_libfm_values_and_deep_crossing_needs_fixed_fields(cli):
+    write_ragged()
+    cli("train ragged.libfm --out run --epochs 30 --lr 0.2")
+    write("new.libfm", "9:1 5:0.5\n0 2:1 5:-0.5 8:1 77:1\n")
+    _, output, remarks = cli("predict run new.libfm")
+    np.testing.assert_allclose(predictions_in(output), [1.5, -1.5], atol=0.2)
+    assert "1 of 2 rows" in remarks and "test_auc" not in metrics_of()
+
+    write("shuffled.libfm", "1 0:1 1:1\n0 2:1 0:1\n" * 10)
+    write("fixed.libfm", "1 0:1 1:1\n0 2:1 1:1\n" * 10)
+    options = "--out deep --model deep-crossing --epochs 1"
+    for source in ("ragged.libfm", "shuffled.libfm"):
+        assert "needs fixed fields" in cli(f"train {source} {options}")[2]
+    assert cli(f"train fixed.libfm {options}")[0] == cli("predict deep fixed.libfm")[0] == 0
+    assert "needs fixed fields" in cli("predict deep ragged.libfm")[2]
+
+
+def test_defaults_match_least_squares_on_a_small_wide_table():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(400, 40)) * rng.uniform(0.01, 1000, 40)
+    signal = x / x.std(axis=0) @ rng.normal(size=40)
+    price = 20_000 + 3000 * (signal / signal.std() + 0.3 * rng.normal(size=400))
+    table = {"row": range(400), **{f"x{i}": x[:, i] for i in range(40)}, "price": price}
+    metrics = runs.train(table, "run", target="price").metrics
+
+    data = load(table, target="price")
+    a, b = (np.c_[part.inputs[1], np.ones(len(part))] for part in (data.train, data.test))
+    errors = b @ np.linalg.lstsq(a, data.train.labels)[0] - data.test.labels
+    assert metrics["test_rmse"] < 1.2 * np.sqrt(np.mean(errors**2))
+
+
+def test_divergence_keeps_the_best_model_or_frees_the_folder(cli, monkeypatch):
+    write_ratings()
+    status, _, remarks = cli(f"{TRAIN} --optimizer sgd --lr 1000")
+    assert status == 1 and "learning rate" in remarks and os.listdir("run") == []
+
+    write_checkpoint = runs.fit.Checkpoint.write
+    optimizers = []
+    make_optimizer = runs.Settings.make_optimizer
+
+    def remember(settings, model):
+        optimizers.append(make_optimizer(settings, model))
+        return optimizers[-1]
+
+    def raise_the_rate(checkpoint, state):
+        write_checkpoint(checkpoint, state)
+        if state:
+            optimizers[0].lr = 1000.0
+
+    monkeypatch.setattr(runs.Settings, "make_optimizer", remember)
+    monkeypatch.setattr(runs.fit.Checkpoint, "write", raise_the_rate)
+    status, _, remarks = cli(f"{TRAIN} --optimizer sgd")
+    assert status == 0 and "diverged in epoch 2" in remarks and "learning rate" in remarks
+    assert metrics_of()["best_epoch"] == 1 and "diverged" in metrics_of()["stopped"]
+    assert np.isfinite(predictions_in(cli("predict run ratings.csv")[1])).all()
+
+
+@pytest.mark.parametrize(
+    "command, cause",
+    [
+        ("train absent.csv --target y --out run", "Cannot read absent.csv"),
+        ("train ratings.csv --out run", "--target"),
+        ("train synthetic --target y --out run", "for one table"),
+        ("train synthetic --out ratings.csv", "is a file"),
+        ("train synthetic --out ratings.csv/run", "Cannot write"),
+        (f"{TRAIN} --dim 0", "--dim must be a whole number of 1 or more"),
+        (f"{TRAIN} --lr nan", "--lr must be"),
+        (f"{TRAIN} --seed -1", "--seed must be"),
+        (f"{TRAIN} --optimizer sgd --eps-root 1", "not for sgd"),
+        (f"{TRAIN} --dim 1000000000000", "17,000,000,000,017 parameters"),
+        (f"{TRAIN} --sub-models 1000000000000", "GB"),
+        ("predict run ratings.csv", "There is no"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_nothing(cli, command, cause):
+    write_ratings()
+    status, output, remarks = cli(command)
+    assert (status, output) == (1, "") and os.listdir() == ["ratings.csv"]
+    assert remarks.splitlines()[-1].startswith("error: ") and cause in remarks.splitlines()[-1]
+
+
+def test_a_users_text_stays_text_on_an_ascii_console():
+    name = "$x^^$ \u96e8.csv"  # not valid as mathtext
+    rows = "".join(f"{'ab'[i % 2]},{i % 2}\n" for i in range(20))
+    write(name, "\u57ce\x1b[2J,y\n" + rows)
+    done = subprocess.run(
+        [sys.executable, "-m", "minirain", "train", name, "--target=y", "--out=r", "--epochs=2"],
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert done.returncode == 0, done.stderr
+    assert b"\\u57ce" in done.stderr and b"\x1b" not in done.stderr and b"Glyph" not in done.stderr
+    assert metrics_of("r")["data"] == name
