@@ -1,0 +1,113 @@
+"""Tables, source code and figures that show themselves in a notebook."""
+
+import inspect
+import io
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+from minirain.plotting import COLOURS, tidy
+
+OTHER_COLOURS = ("#000000", "#D55E00", "#888888")  # so that an optimizer's colour stays its own
+DASHES = ("-", "--", ":", "-.")
+
+
+class Picture(Figure):
+    """A figure that needs no pyplot: it shows as a cell's last value, and has `savefig`."""
+
+    def __init__(self, width: float, height: float) -> None:
+        layout = ConstrainedLayoutEngine(rect=(0, 0, 1, 0.97))  # a map's title needs the margin
+        super().__init__(figsize=(width, height), dpi=90, layout=layout)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return f"({', '.join(map(as_text, value))})"
+    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+
+
+class Table:
+    """Rows under a header, with floats to four digits."""
+
+    def __init__(self, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:
+        self.cells = [list(map(as_text, row)) for row in (header, *rows)]
+        if len(set(map(len, self.cells))) > 1:
+            raise ValueError(f"Each row needs {len(self.cells[0])} cells, as the header has.")
+
+    def __repr__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.cells, strict=True)]
+        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in self.cells)
+
+    def _repr_html_(self) -> str:
+        html = ""
+        for i, row in enumerate(self.cells):
+            tag = "td" if i else "th"
+            cells = (f'<{tag} style="padding:2px 10px">{escape(text)}</{tag}>' for text in row)
+            html += f"<tr>{''.join(cells)}</tr>"
+        return (
+            f'<table class="mathjax_ignore tex2jax_ignore" style="line-height:1.3">{html}</table>'
+        )
+
+
+class Source(str):
+    __repr__ = str.__str__
+
+    def _repr_markdown_(self) -> str:
+        return f"````python\n{self}````"
+
+
+def source(*objects: Any) -> Source:
+    """The code of these functions or classes, read from the installed library."""
+    return Source("\n\n".join(textwrap.dedent(inspect.getsource(x)) for x in objects))
+
+
+def styles(labels: Iterable[str]) -> list[dict[str, Any]]:
+    """A label that starts with an optimizer's name gets its colour. Repeats get dashes."""
+    found: list[dict[str, Any]] = []
+    uses: Counter[str] = Counter()
+    for label in labels:
+        own = COLOURS.get(label.replace(",", " ").split(" ")[0])
+        colour = own or min(OTHER_COLOURS, key=uses.__getitem__)
+        found.append({"color": colour, "linestyle": DASHES[uses[colour] % len(DASHES)]})
+        uses[colour] += 1
+    return found
+
+
+def legend(figure: Figure, handles: Sequence[Any], labels: Iterable[str]) -> None:
+    """Below the axes, where it hides nothing."""
+    texts = [label.replace("$", r"\$") for label in labels]
+    fitting = int(figure.get_figwidth() * 13) // (max(map(len, texts), default=0) + 8)
+    figure.legend(handles, texts, loc="outside lower center", ncols=max(fitting, 1), frameon=False)
+
+
+def plot_curves(
+    curves: Mapping[str, Any],
+    xlabel: str,
+    ylabel: str,
+    title: str = "",
+    x: Any = None,
+    **axes_settings: Any,
+) -> Picture:
+    """A line for each label, against `x` or else 1, 2, 3... Settings are such as `yscale="log"`."""
+    figure = Picture(7.5, 4.1)
+    axes = figure.subplots()
+    for y, style in zip(curves.values(), styles(curves), strict=True):
+        axes.plot(np.arange(1, len(y) + 1) if x is None else x, y, **style)
+    axes.locator_params(axis="x", integer=x is None)
+    axes.set(**axes_settings)
+    tidy(axes, xlabel, ylabel, title)
+    for label in (axes.xaxis.label, axes.yaxis.label):
+        label.set_parse_math(False)
+    legend(figure, axes.lines, curves)
+    return figure
