@@ -34,30 +34,27 @@ class Node:
     name: str
     inputs: Sequence[Any]  # tensors and plain numbers
     gradient_functions: Sequence[Callable[[Array], Any]]
-    seals: Sequence[Seal] = ()
+    seals: list[Seal]
 
-    def input_gradients(self, grad: Array) -> Iterator[tuple[Tensor, Any]]:
-        """The chain rule's one step: each input that needs a gradient, with its share."""
-        if not self.gradient_functions:
+    def check(self) -> None:
+        if not self.inputs:
             raise RuntimeError(
                 "backward() has already freed this graph. Run the forward pass again, "
                 "or pass retain_graph=True to the first backward()."
             )
-        for seal in self.seals:
-            if seal.is_broken():
-                raise RuntimeError(
-                    f"An array was changed in place after {self.name} used it, so the gradient "
-                    "would be wrong. Call backward() before the change."
-                )
+        if self.seals and any(seal.is_broken() for seal in self.seals):
+            raise RuntimeError(
+                f"An array was changed in place after {self.name} used it, so the gradient "
+                "would be wrong. Call backward() before the change."
+            )
+
+    def input_gradients(self, grad: Array) -> Iterator[tuple[Tensor, Any]]:
+        """The chain rule's one step: each input that needs a gradient, with its share."""
         joint = len(self.gradient_functions) < len(self.inputs)  # one function returns them all
         gradients = self.gradient_functions[0](grad) if joint else ()
         for i, x in enumerate(self.inputs):
-            if needs_gradient(x):
+            if getattr(x, "requires_grad", False):
                 yield x, gradients[i] if joint else self.gradient_functions[i](grad)
-
-
-def needs_gradient(x: Any) -> bool:
-    return getattr(x, "requires_grad", False)
 
 
 def topological_order(root: Tensor) -> list[Tensor]:
@@ -68,45 +65,49 @@ def topological_order(root: Tensor) -> list[Tensor]:
         tensor, inputs_are_done = stack.pop()
         if inputs_are_done:
             order.append(tensor)
-        elif id(tensor) not in seen:
-            seen.add(id(tensor))
+        elif tensor not in seen:
+            seen.add(tensor)
             stack.append((tensor, True))
-            if tensor.node:
-                stack += [(x, False) for x in tensor.node.inputs if needs_gradient(x)]
+            for x in tensor.node.inputs if tensor.node else ():
+                if getattr(x, "requires_grad", False):
+                    stack.append((x, False))
     return order
 
 
 def backward(root: Tensor, grad: Array, retain_graph: bool) -> None:
     order = topological_order(root)
-    grads = {id(root): grad}
+    for tensor in order:
+        if tensor.node:
+            tensor.node.check()
+    grads = {root: grad}
     given_out: set[int] = set()
     while order:
         # Every user of this tensor came later in the order, so its gradient is now complete.
         tensor = order.pop()
-        grad, node = grads.pop(id(tensor)), tensor.node
+        grad, node = grads.pop(tensor), tensor.node
         if node is None or retain_graph:
             tensor.grad = _unshared(grad, given_out) if tensor.grad is None else tensor.grad + grad
         if node is None:
             continue
-        dense = grad.dense() if isinstance(grad, RowGradient) else grad
+        dense = grad.dense(copy=False) if isinstance(grad, RowGradient) else grad
         for x, share in node.input_gradients(dense):
-            share = _undo_broadcasting(share, x, node)
-            grads[id(x)] = grads[id(x)] + share if id(x) in grads else share
+            if share.shape != x.shape or share.dtype != x.dtype:
+                share = _undo_broadcasting(share, x, node).astype(x.dtype, copy=False)
+            grads[x] = grads[x] + share if x in grads else share
         if not retain_graph:
-            node.inputs = node.gradient_functions = node.seals = ()
+            node.inputs, node.gradient_functions, node.seals = (), (), []
 
 
-def _undo_broadcasting(grad: Any, x: Tensor, node: Node) -> Any:
+def _undo_broadcasting(grad: Array, x: Tensor, node: Node) -> Array:
     """An element that was used many times gets the sum of those gradients."""
-    if grad.shape != x.shape:
-        added = grad.ndim - x.ndim
-        stretched = [added + axis for axis, size in enumerate(x.shape) if size == 1]
-        if added < 0 or any(x.shape[i] not in (1, grad.shape[added + i]) for i in range(x.ndim)):
-            raise ValueError(
-                f"{node.name} gave a gradient of shape {grad.shape} to an input of {x.shape}."
-            )
-        grad = grad.sum(axis=(*range(added), *stretched)).reshape(x.shape)
-    return grad if grad.dtype == x.dtype else grad.astype(x.dtype)
+    added = grad.ndim - x.ndim
+    stretched = [added + axis for axis, size in enumerate(x.shape) if size == 1]
+    summed = grad.sum(axis=(*range(added), *stretched), keepdims=True) if added >= 0 else grad
+    if summed.shape != (1,) * added + x.shape:
+        raise ValueError(
+            f"{node.name} gave a gradient of shape {grad.shape} to an input of {x.shape}."
+        )
+    return summed.reshape(x.shape)
 
 
 def _unshared(grad: Any, given_out: set[int]) -> Any:

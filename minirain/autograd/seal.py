@@ -2,21 +2,21 @@
 
 from minirain.backend import Array, on_gpu
 
-SAMPLE = 256  # elements
+SAMPLE = 32  # elements
 
 
 class Seal:
-    """Held by each node that uses an array.
+    """Held by the nodes that need an array.
 
-    Copying every array would be too slow. So `Tensor.data` calls `watch` as it hands one out,
-    and a leaf, which its owner may also hold by another name, is checked on a sample.
+    Copying every array would be too slow, so `Tensor.data` calls `watch` as it hands one out.
+    Until then, in case the array is known by another name too, a sample stands in for it.
     """
 
     __slots__ = ("array", "contents", "sample", "__weakref__")
 
-    def __init__(self, array: Array, is_leaf: bool) -> None:
+    def __init__(self, array: Array) -> None:
         self.array, self.contents = array, None
-        self.sample = self._sample() if is_leaf and not on_gpu(array) else None
+        self.sample = None if on_gpu(array) else self._sample()
 
     def _sample(self) -> bytes:
         return self.array.ravel()[:: self.array.size // SAMPLE + 1].tobytes()

@@ -19,14 +19,18 @@ from minirain.backend import Array, array_module, device_of, require_one_device,
 
 def apply(function: Callable[..., Result], *inputs: Any, **settings: Any) -> Tensor:
     """Run an operation on the arrays inside `inputs`, and add it to the graph."""
-    operands = [_as_operand(x) for x in inputs]
-    arrays = [x._data if isinstance(x, Tensor) else x for x in operands]
+    operands, arrays, tracked = [], [], False
+    for x in inputs:
+        x = x if isinstance(x, Tensor) else _as_operand(x)
+        operands.append(x)
+        arrays.append(x._data if isinstance(x, Tensor) else x)
+        tracked |= getattr(x, "requires_grad", False)
     require_one_device(*arrays)
     value, *gradient_functions = function(*arrays, **settings)
     output = Tensor.wrap(value)
-    if graph.recording.get() and any(map(graph.needs_gradient, operands)):
-        output.node = graph.Node(function.__name__, operands, gradient_functions)
-        output.node.seals = [x._sealed() for x in (*operands, output) if isinstance(x, Tensor)]
+    if tracked and graph.recording.get():
+        seals = [x._sealed() for x in operands if isinstance(x, Tensor) and not x.node]
+        output.node = graph.Node(function.__name__, operands, gradient_functions, seals)
         output.requires_grad = True
     return output
 
@@ -48,7 +52,7 @@ def operation(function: Callable[..., Result]) -> Callable[..., Tensor]:
 def _as_operand(x: Any) -> Any:
     if isinstance(x, np.generic):
         return x.item()  # Python's own numbers leave float32 as float32
-    return x if isinstance(x, Tensor | int | float) else Tensor(x)
+    return x if isinstance(x, (int, float)) else Tensor(x)
 
 
 def _method(function: Callable[..., Result], reflected: bool = False) -> Callable[..., Tensor]:
@@ -98,11 +102,13 @@ class Tensor:
     def wrap(array: Array) -> Tensor:
         """A tensor that takes over `array` without a copy."""
         tensor = Tensor.__new__(Tensor)
-        tensor._data = array_module(array).asarray(array)
+        tensor._data = array if type(array) is np.ndarray else array_module(array).asarray(array)
         return tensor
 
     @property
     def data(self) -> Array:
+        if self.node and self.node.inputs and not self._seal:
+            self.node.seals.append(self._sealed())
         if self._seal and (seal := self._seal()):
             seal.watch()
         return self._data
@@ -114,7 +120,7 @@ class Tensor:
     def _sealed(self) -> Seal:
         seal = self._seal() if self._seal else None
         if seal is None or seal.is_broken():
-            seal = Seal(self._data, is_leaf=self.node is None)
+            seal = Seal(self._data)
             self._seal = weakref.ref(seal)  # it lasts only as long as a graph holds it
         return seal
 
@@ -130,7 +136,7 @@ class Tensor:
             )
         xp = array_module(self._data)
         if grad is None and self.size == 1:
-            grad = xp.ones_like(self._data)
+            grad = xp.ones(self.shape, self.dtype)
         elif grad is None or np.shape(grad) != self.shape:
             raise ValueError(
                 f"backward() needs a single number, or else a gradient of shape {self.shape}. "
@@ -158,10 +164,10 @@ class Tensor:
     def item(self) -> Any:
         return self._data.item()
 
-    shape = property(lambda self: self._data.shape)
-    ndim = property(lambda self: self._data.ndim)
-    size = property(lambda self: self._data.size)
-    dtype = property(lambda self: self._data.dtype)
+    shape = property(operator.attrgetter("_data.shape"))
+    ndim = property(operator.attrgetter("_data.ndim"))
+    size = property(operator.attrgetter("_data.size"))
+    dtype = property(operator.attrgetter("_data.dtype"))
     device = property(lambda self: device_of(self._data))
 
     __add__, __radd__ = _method(operations.add), _method(operations.add, True)

@@ -1,5 +1,7 @@
 """Where arrays live, and everything that exists only to make them fast."""
 
+import numpy as np
+
 from minirain.backend.devices import (
     Array,
     DeviceError,
@@ -14,6 +16,10 @@ from minirain.backend.devices import (
 from minirain.backend.products import column_dots, column_sums, matmul
 from minirain.backend.rules import apply_rule
 from minirain.backend.sparse import RowGradient, SparseBatch
+
+# glibc returns freed memory to the system, beyond twice the largest block (under 32 MB) that it
+# has seen freed. Freeing one now saves every step from faulting its temporaries in again.
+np.empty(31 * 2**20, np.uint8)
 
 __all__ = [
     "Array",

@@ -1,5 +1,6 @@
 """Spreading work over the cores, or over whatever backend joblib has been given."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,16 +19,28 @@ def one_blas_thread(wanted: bool = True) -> AbstractContextManager[Any]:
     return _blas().limit(limits=1, user_api="blas") if wanted else nullcontext()
 
 
-def spread(
-    function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, threads_pay: bool
-) -> list[Any]:
-    """`function` on each task. With `n_jobs=None`, joblib's configuration or the size decides."""
-    if n_jobs == 1 or n_jobs is None and not threads_pay and "joblib" not in sys.modules:
+def has_backend() -> bool:
+    """Whether the caller has asked joblib for workers, as with `parallel_config`."""
+    return "joblib" in sys.modules and sys.modules["joblib"].effective_n_jobs(None) > 1
+
+
+def threads_for(n_tasks: int, n_steps: int, step_seconds: float) -> int:
+    """Threads take turns at Python's share of a step, so only long steps gain from them."""
+    if step_seconds < 0.0007 or n_tasks * n_steps * step_seconds < 0.05:
+        return 1
+    import joblib
+
+    cores = min(joblib.cpu_count(), n_tasks)
+    # Three threads take five tasks through two cores in 2.5 rounds, where two would need 3.
+    return math.ceil(n_tasks / (n_tasks // cores)) if step_seconds > 0.005 else cores
+
+
+def spread(function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None) -> list[Any]:
+    """`function` on each task, in threads unless joblib has been given another backend."""
+    if n_jobs == 1:
         return [function(task) for task in tasks]
     import joblib  # only now: it takes a tenth of a second
 
-    if n_jobs is None and threads_pay and joblib.effective_n_jobs(None) == 1:
-        n_jobs = -1
-    # joblib would hand large arrays to a process as read-only files.
+    # Without max_nbytes=None, joblib would hand large arrays to a process as read-only files.
     parallel = joblib.Parallel(n_jobs, prefer="threads", max_nbytes=None, batch_size=1)
     return parallel(joblib.delayed(function)(task) for task in tasks)

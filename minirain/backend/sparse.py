@@ -13,7 +13,7 @@ from minirain.backend.cuda_graphs import capturing
 from minirain.backend.devices import Array, array_module, on_gpu, require_one_device
 from minirain.backend.tracing import Formula, trace
 
-BLOCK = 2**16  # NumPy works on this many elements at a time, so that they stay in the cache
+BLOCK = 2**17  # NumPy works on this many elements at a time, so that they stay in the cache
 
 
 class RowGradient(np.lib.mixins.NDArrayOperatorsMixin):
@@ -26,7 +26,9 @@ class RowGradient(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, rows: Array, values: Array, shape: tuple[int, ...]) -> None:
         self.rows, self.values, self.shape, self.dtype = rows, values, shape, values.dtype
 
-    def dense(self) -> Array:
+    def dense(self, copy: bool = True) -> Array:
+        if not copy and len(self.rows) == self.shape[0] and not on_gpu(self.values):
+            return self.values
         xp = array_module(self.values)
         dense = xp.zeros(self.shape, self.dtype)
         if on_gpu(dense):
@@ -105,6 +107,8 @@ class SparseBatch:
 
     def sum_by_example(self, term: Callable[..., Any], table: Array) -> list[Array]:
         """For each output of `term`, its sum over an example's fields: (examples, width)."""
+        if len(table) != self.n_rows:
+            raise ValueError(f"These ids are for a table of {self.n_rows} rows, not {len(table)}.")
         formula = _formula(term, 2, self.values is None)
         if on_gpu(table):
             return cuda_kernels.sum_by_example(formula, table, self.ids, self.values)

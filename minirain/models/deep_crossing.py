@@ -9,6 +9,7 @@ import numpy as np
 from minirain import nn
 from minirain.autograd import Tensor
 from minirain.nn.embedded_linear import embedded_linear
+from minirain.nn.fused_layers import through_layers
 
 
 class ResidualUnit(nn.Module):
@@ -61,6 +62,4 @@ class DeepCrossing(nn.Module):
                 f"not shape {np.shape(ids)}."
             )
         x = embedded_linear(self.embedding, self.layers[0], ids, values)
-        for layer in self.layers[1:]:
-            x = layer(x)
-        return x.reshape(-1)
+        return through_layers(self.layers[1:], x).reshape(-1)

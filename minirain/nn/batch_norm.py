@@ -33,6 +33,16 @@ def batch_norm(x: Array, weight: Array, bias: Array, *, layer: "BatchNorm") -> R
     return y, gradients
 
 
+@operation
+def running_norm(x: Array, weight: Array, bias: Array, *, layer: "BatchNorm") -> Result:
+    """The same with the running averages, which are constants."""
+    mean, std = layer.running_mean.copy(), np.sqrt(layer.running_var + layer.eps)
+    scale = weight / std
+    y = x * scale
+    y += bias - mean * scale
+    return y, lambda grad: grad * scale, lambda grad: grad * (x - mean) / std, lambda grad: grad
+
+
 class BatchNorm(Module):
     """Standardise each of `n` columns: by the batch in training, by running averages after."""
 
@@ -47,8 +57,7 @@ class BatchNorm(Module):
         if x.shape[1:] != self.weight.shape:
             raise ValueError(f"This layer takes shape (rows, {self.weight.size}), not {x.shape}.")
         if not self.training:
-            scale = self.weight / np.sqrt(self.running_var + self.eps)
-            return scale * x + (self.bias - scale * self.running_mean)
+            return running_norm(x, self.weight, self.bias, layer=self)
         if len(x) < 2:
             raise ValueError(
                 "Batch norm can't train on one row, which has no variance. "

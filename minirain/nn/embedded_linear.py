@@ -26,6 +26,7 @@ def embedded_linear(embedding: Embedding, layer: Module, ids: Any, values: Any =
     if (
         type(layer) is not Linear
         or layer.weight.device != "cpu"  # a GPU would have to wait to learn which ids are distinct
+        or dim < 32  # adding up the products would cost as much as taking them
         or n_rows * dim * len(layer.weight) < WORTHWHILE
     ):
         return layer(embedding(ids, values).reshape(n_rows, n_fields * dim))

@@ -17,6 +17,7 @@ from minirain.data.splits import NEEDS_FIXED_FIELDS
 from minirain.runs.archive import read_archive, write_archive
 from minirain.runs.settings import RunError, Settings
 from minirain.training import predict
+from minirain.training.run import under
 
 MODEL_FILE = "model.npz"
 COLUMN_KINDS = {"categories": Categories, "numbers": Numbers}
@@ -109,7 +110,3 @@ def unpack_encoder(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Enc
     if header["columns"] is None:
         return IdEncoder(**under("libfm/", arrays))
     return TableEncoder([COLUMN_KINDS[c.pop("kind")](**c) for c in header["columns"]])
-
-
-def under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}

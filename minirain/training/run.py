@@ -106,6 +106,7 @@ class Run:
         }
         for i, sub in enumerate(self.sub_models):
             state[f"step_losses/{i}"] = sub.step_losses.copy()
+            state |= {f"notes{i}/{k}": to_device(x, "cpu").copy() for k, x in sub.notes.items()}
         record = {
             "history": vars(self.history),
             "best": [self.best_epoch, self.best_score],
@@ -126,10 +127,11 @@ class Run:
         self.history = History(**record["history"])
         self.history.gathers = [Gather(*gather) for gather in self.history.gathers]
         for prefix, part in self._parts().items():
-            names = [name for name in state if name.startswith(f"{prefix}/")]
-            part.load_state_dict({name[len(prefix) + 1 :]: state[name] for name in names})
+            part.load_state_dict(under(f"{prefix}/", state))
         for i, sub in enumerate(self.sub_models):
             sub.step_losses[:], sub.score = state[f"step_losses/{i}"], record["scores"][i]
+            device, notes = sub.parameters[0].device, under(f"notes{i}/", state)
+            sub.notes = {name: to_device(x, device).copy() for name, x in notes.items()}
         for rng, rng_state in zip(self._generators(), record["generators"], strict=True):
             rng.bit_generator.state = rng_state
 
@@ -147,3 +149,8 @@ class Run:
             if hasattr(part, "find")
             for rng in part.find(lambda value: isinstance(value, np.random.Generator)).values()
         ]
+
+
+def under(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries whose names start with `prefix`, without it."""
+    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}

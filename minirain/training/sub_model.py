@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class SubModel:
     step_losses: np.ndarray  # the latest loss at each step of an epoch
     loss: float = math.nan  # the mean over the last epoch's worth of steps, or the last interval
     score: float | None = None  # on validation, at the end of the last epoch
+    notes: dict[str, Array] = field(default_factory=dict)  # a gathering rule's; saved with the run
 
     def __post_init__(self) -> None:
         self.parameters = self.model.parameters()
@@ -50,7 +51,7 @@ class SubModel:
         return (
             math.isfinite(self.loss)
             and math.isfinite(self.score or 0)
-            and all(np.isfinite(p.data).all() for p in self.parameters)
+            and all(math.isfinite(p.data.sum()) for p in self.parameters)
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -11,14 +12,15 @@ import numpy as np
 
 from minirain import nn
 from minirain.autograd import Tensor
-from minirain.backend import Array, to_device
-from minirain.backend.cores import one_blas_thread, spread
+from minirain.backend import Array, cores, to_device
 from minirain.data.dataset import Dataset
 from minirain.training import schedule
 from minirain.training.checks import checked_dataset
 from minirain.training.evaluation import predict, rmse
 from minirain.training.replay import Replayer
 from minirain.training.sub_model import SubModel
+
+TIMED_STEPS = 3  # taken in one thread, to see whether more would pay
 
 
 class Trainer:
@@ -40,6 +42,7 @@ class Trainer:
             self.validate = partial(_score, held_out, rain.metric or self._default_metric())
         self.replayer = Replayer(rain.loss, self.data, rain.replay)
         self.orders: list[Array] = []
+        self.step_seconds: list[float] = []
 
     def _default_metric(self) -> Callable[..., Any]:
         if self.rain.loss is not nn.mse_loss:  # the RMSE of logits, say, would mean nothing
@@ -59,31 +62,37 @@ class Trainer:
         rain, steps = self.rain, stretch.steps
         if self.replayer.accepts(sub_models):
             steps = self.replayer.train(sub_models, self.orders, self.bounds, steps)
-        validate = self.validate if stretch.ends_epoch else None
-        # The number of BLAS threads changes the rounding, so it mustn't depend on the backend.
-        limit_blas = len(sub_models) > 1 or rain.n_jobs == 1
-        shared = (rain.loss, self.data, self.bounds, steps, validate, limit_blas)
-        tasks = [(sub, order, *shared) for sub, order in zip(sub_models, self.orders, strict=True)]
-        n_jobs = rain.n_jobs if rain.device == "cpu" and len(tasks) > 1 else 1
-        with one_blas_thread(limit_blas):
-            sub_models[:] = spread(_train, tasks, n_jobs, self._threads_pay(sub_models[0], steps))
+        n_jobs = rain.n_jobs if rain.device == "cpu" and len(sub_models) > 1 else 1
+        if n_jobs is None and not cores.has_backend():
+            while steps and len(self.step_seconds) < TIMED_STEPS:
+                start = time.perf_counter()
+                self._take_steps(sub_models, steps[:1], None, n_jobs=1)
+                self.step_seconds.append((time.perf_counter() - start) / len(sub_models))
+                steps = steps[1:]
+            n_jobs = cores.threads_for(len(sub_models), len(steps), min(self.step_seconds))
+        self._take_steps(sub_models, steps, self.validate if stretch.ends_epoch else None, n_jobs)
 
+        # These positions may wrap into the last epoch, whose losses are still in step_losses.
         window = min(self.interval or self.steps, self.steps, stretch.steps_done)
-        recent = np.arange(stretch.steps.stop - window, stretch.steps.stop)  # wraps into the last
-        for sub in sub_models:  # epoch, whose losses are still in step_losses
+        recent = np.arange(stretch.steps.stop - window, stretch.steps.stop)
+        for sub in sub_models:
             sub.loss = float(np.average(sub.step_losses[recent], weights=self.batch_sizes[recent]))
 
-    def _threads_pay(self, sub_model: SubModel, steps: range) -> bool:
-        """Threads take turns at Python's own work, so they gain only when the arrays are large."""
-        widths = sum(p.size for p in sub_model.model.parameters())
-        work = widths * int(self.batch_sizes[0])
-        return work >= 2**26 and work * len(steps) >= 2**30
+    def _take_steps(
+        self, sub_models: list[SubModel], steps: range, validate: Any, n_jobs: int | None
+    ) -> None:
+        # The number of BLAS threads changes the rounding, so it mustn't depend on the backend.
+        limit_blas = len(sub_models) > 1 or self.rain.n_jobs == 1
+        shared = (self.rain.loss, self.data, self.bounds, steps, validate, limit_blas)
+        tasks = [(sub, order, *shared) for sub, order in zip(sub_models, self.orders, strict=True)]
+        with cores.one_blas_thread(limit_blas):
+            sub_models[:] = cores.spread(_train, tasks, n_jobs)
 
 
 def _train(task: tuple[Any, ...]) -> SubModel:
     """One plain tuple in and the sub-model out: a cluster can then redo a lost worker's task."""
     sub, order, loss_function, data, bounds, steps, validate, limit_blas = task
-    with one_blas_thread(limit_blas), np.errstate(all="ignore"):  # divergence is reported later
+    with cores.one_blas_thread(limit_blas), np.errstate(all="ignore"):  # Run reports divergence
         losses = [sub.step(loss_function, data, order[bounds[j] : bounds[j + 1]]) for j in steps]
         if losses:
             sub.step_losses[steps.start : steps.stop] = to_device(np.stack(losses), "cpu")
