@@ -1,17 +1,23 @@
 """The `minirain` command. A subcommand is an `add_*` function that names what to run."""
 
 import argparse
+import math
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from itertools import product
 from typing import Any
 
 from minirain import runs
 from minirain.backend.devices import DeviceError
-from minirain.data import DataError
+from minirain.data import DataError, load
 from minirain.data.files import say
+from minirain.experiments.settings import MODELS, SIZES
+from minirain.experiments.variants import VARIANTS
+from minirain.optim import OPTIMIZERS
 from minirain.runs.settings import flag
 from minirain.training import Diverged
 
@@ -21,7 +27,7 @@ USER_ERRORS = (DataError, runs.RunError, DeviceError, Diverged, OSError)
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="minirain", description="Train, with or without Rain.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add_command in (add_train, add_predict):
+    for add_command in (add_train, add_predict, add_reproduce):
         add_command(commands)
     options = vars(parser.parse_args(argv))
     command = options.pop("command")
@@ -95,6 +101,59 @@ def add_predict(commands: Any) -> None:
     add_shared(parser)
 
 
+def add_reproduce(commands: Any) -> None:
+    parser = commands.add_parser("reproduce", help="run the paper's experiment, with controls")
+    parser.set_defaults(command=reproduce)
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="for the report; finished runs in it are kept")
+    add("--data", nargs="+", default=["frappe", "movielens"], metavar="SOURCE")
+    add("--target", metavar="COL", help="for tables: the column to predict")
+    add("--negatives", nargs=2, metavar=("USER", "ITEM"), help="for logs of positives only")
+    add("--drop", nargs="+", default=[], metavar="COL", help="for tables: columns to leave out")
+    add("--setting", choices=SIZES, default="full", help="the size (default: full, the paper's)")
+    add("--quick", action="store_const", dest="setting", const="quick", help="--setting quick")
+    for name, choices in (("models", MODELS), ("optimizers", OPTIMIZERS), ("variants", VARIANTS)):
+        names = list(choices)
+        add(
+            f"--{name}",
+            nargs="+",
+            type=str.lower,
+            choices=names,
+            default=names,
+            help="default: all",
+        )
+    add("--seeds", type=count, metavar="N", help="default: 3, or 2 when quick")
+    add("--epochs", type=count, metavar="N")
+    add("--sweep-epochs", type=count, metavar="N")
+    add(
+        "--rates",
+        nargs="+",
+        type=rates,
+        default=[],
+        metavar="[MODEL/][OPTIMIZER=]X[,X...]",
+        help="learning rates in place of the paper's 14, such as adam=0.001 or fm/sgd=0.05,0.1",
+    )
+    add("--as-printed", action="store_true", help="the paper's equations and dropout, literally")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--jobs", type=count, default=-1, metavar="N", help="processes (default: one a core)")
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
+    return int(text)
+
+
+def rates(text: str) -> dict[tuple[str, str], list[float]]:
+    """The rates, for each (model, optimizer) that the text applies to."""
+    *names, numbers = re.split("[/=]", text.lower())
+    values = list(dict.fromkeys(float(number) for number in numbers.split(",")))
+    cells = [cell for cell in product(MODELS, OPTIMIZERS) if set(names) <= set(cell)]
+    if not cells or not all(0 < value < math.inf for value in values):
+        raise argparse.ArgumentTypeError(f"{text!r} must be like fm/adam=0.001, with rates over 0")
+    return dict.fromkeys(cells, values)
+
+
 def add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--encoding", default="utf-8", help="of SOURCE (default: utf-8)")
@@ -122,3 +181,19 @@ def predict(folder: str, source: str, device: str, encoding: str, decimal: str |
     predictions = runs.load(folder, device).predict(source, encoding=encoding, decimal=decimal)
     print("prediction")
     sys.stdout.writelines(f"{value:.8g}\n" for value in predictions.tolist())
+
+
+def reproduce(data: list[str], setting: str, rates: list[Any], jobs: int, **options: Any) -> None:
+    from minirain.experiments import reproduce  # with matplotlib, which predict can do without
+
+    reading = {name: options.pop(name) for name in ("target", "negatives", "drop")}
+    lengths = {name: x for name in ("epochs", "sweep_epochs") if (x := options.pop(name))}
+    options["seeds"] = options["seeds"] or (2 if setting == "quick" else 3)
+    report = reproduce.reproduce(
+        [load(source, **reading) for source in data],
+        size=replace(SIZES[setting], **lengths),
+        rates={cell: values for given in rates for cell, values in given.items()},
+        n_jobs=jobs,
+        **options,
+    )
+    print(report)

@@ -49,9 +49,9 @@ def demo(data: str | None, target: str | None, out: Path, device: str) -> None:
     reading = (
         f"{size.epochs}ACC is the paper's eq. 9: the percentage by which Rain's lowest training "
         f"loss in {size.epochs} epochs lies below plain training's, for five times the work. Near "
-        "0 means no gain, and with one seed a few points either way are chance. 'Rain' copies the "
-        "best of five sub-models, as in the paper; 'mean' averages them, each on batches in its "
-        f"own order. Each rate is the best of three on validation.{remark}"
+        "0 means no gain; with one seed, a few points either way are chance. 'Rain' is the "
+        "paper's rule, which copies the best of five sub-models. 'past' is ours, which moves them "
+        f"past their mean. Each rate is the best of three for plain training.{remark}"
     )
     print(f"\n{textwrap.fill(reading, 80)}\n")
     figure = grid_figure(study, f"Training loss with and without Rain, on {name} data")
@@ -70,7 +70,7 @@ def print_table(study: Study) -> None:
     columns |= {f"RMSE {name}": tables.test_rmse(study, name) for name in names}
     columns |= {f"ACC {name}": tables.gain(study, name) for name in names[1:]}
     header, *rows = tables.by_cell(study, columns)
-    header = [title.split()[-1].replace("rain", "Rain") for title in header]
+    header = [title.split()[-1].split("-")[0].replace("rain", "Rain") for title in header]
     print(
         f"\n{'':29}{'training loss':^21}{'test RMSE':^21}{f'{study.cells[0].size.epochs}ACC':^12}"
     )

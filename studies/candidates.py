@@ -1,15 +1,17 @@
 """Gathering rules that were tried. Those that earned a place are in minirain.gathering."""
 
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 
 from minirain import nn, no_grad
 from minirain.experiments.variants import Variant
-from minirain.gathering import move_to_mean
+from minirain.gathering import move_past_mean, move_to_mean
 from minirain.rain import copy_winner
 from minirain.training import leader, predict, rmse
 
+OWN_BATCHES = {"same_batches": False}
 RATE_FACTORS = (1, 0.5, 0.7, 1.4, 2)
 
 
@@ -43,19 +45,6 @@ def with_varied_rates(rule):
     return gather
 
 
-def overshoot_mean(sub_models, number):
-    """The mean, and then half as far again as it has come since the last gather."""
-    winner = move_to_mean(sub_models, number)
-    mean = [p.data.copy() for p in sub_models[0].model.parameters()]
-    for sub in sub_models:
-        for p, now, before in zip(
-            sub.model.parameters(), mean, getattr(sub, "last_mean", mean), strict=True
-        ):
-            p.data += (now - before) / 2
-        sub.last_mean = mean
-    return winner
-
-
 def keep_averaged_weights(run, job):
     """Just before a gather, offer the sub-models' mean, with batch norm measured again."""
     if run.epoch % 5 != 4 or run.epoch < 5:
@@ -75,8 +64,18 @@ def keep_averaged_weights(run, job):
         run.model, run.best_score, run.best_epoch = model.eval(), score, run.epoch
 
 
-OWN_BATCHES = {"same_batches": False}
+def decay_linearly(run, job):
+    run.sub_models[0].optimizer.lr = job.lr * (1 - run.epoch / job.epochs)
+
+
+def past_the_mean(name, momentum, interval):
+    settings = {"rule": partial(move_past_mean, momentum=momentum), "interval": interval}
+    label = f"{momentum} past the mean, interval {interval}; own batch orders"
+    return Variant(name, label, rain=settings | OWN_BATCHES)
+
+
 CANDIDATES = [
+    Variant("decay", "one model, decaying rate", n_models=1, after_epoch=decay_linearly),
     Variant("halfway", "halfway to the winner", rain={"rule": move_halfway}),
     Variant("validation", "copy the best on validation", rain={"rule": copy_best_on_validation}),
     Variant("rates", "copy, then vary the rates", rain={"rule": with_varied_rates(copy_winner)}),
@@ -90,5 +89,8 @@ CANDIDATES = [
         "mean every epoch; own batch orders",
         rain={"rule": move_to_mean, "interval": 1} | OWN_BATCHES,
     ),
-    Variant("overshoot", "past the mean; own batches", rain={"rule": overshoot_mean} | OWN_BATCHES),
+    past_the_mean("overshoot", momentum=0.5, interval=5),
+    past_the_mean("overshoot-0.8-5", momentum=0.8, interval=5),
+    past_the_mean("overshoot-0.7-1", momentum=0.7, interval=1),
+    past_the_mean("overshoot-0.9-1", momentum=0.9, interval=1),
 ]

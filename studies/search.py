@@ -51,7 +51,7 @@ def compare(title, cells, variants, runner):
 def main(source, out):
     runner = Runner(Path(out) / "runs")
     cells = cells_of(load(source), SIZES["small"], list(MODELS), ["sgd", "adam"])
-    compare("With dropout", cells, [PLAIN, VARIANTS["decay"], RAIN, *CANDIDATES], runner)
+    compare("With dropout", cells, [PLAIN, RAIN, *CANDIDATES], runner)
     compare("Without dropout", cells, WITHOUT_DROPOUT, runner)
 
 

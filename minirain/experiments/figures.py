@@ -21,8 +21,8 @@ STYLES: dict[str, dict[str, Any]] = {
     "rain": {"linewidth": 1.6},
     "apart": {"linewidth": 1.2, "linestyle": ":", "color": "black"},
     "longer": {"linewidth": 1, "color": "0.45"},
-    "decay": {"linewidth": 1.2, "linestyle": "-.", "color": "0.45"},
-    "mean": {"linewidth": 1.8, "linestyle": "--"},
+    "solo": {"linewidth": 1.2, "linestyle": "-.", "color": "0.45"},
+    "past-mean": {"linewidth": 1.8, "linestyle": "--"},
 }
 MEASURES = {"train_loss": "training loss", "fresh_loss": "training loss, dropout off"}
 

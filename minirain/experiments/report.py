@@ -9,17 +9,20 @@ from matplotlib.figure import Figure
 from minirain.data import Data
 from minirain.experiments import figures, tables
 from minirain.experiments.paper import Published, published_for
-from minirain.experiments.settings import INTERVAL, MODELS, N_MODELS
+from minirain.experiments.settings import INTERVAL, MODELS, N_MODELS, SIZES
 from minirain.experiments.study import Study
 
 
-def write_report(folder: Path, setting: str, studies: Sequence[tuple[Data, Study]]) -> Path:
+def write_report(folder: Path, studies: Sequence[tuple[Data, Study]]) -> Path:
     first = studies[0][1]
     as_printed = first.cells[0].as_printed
+    size = first.cells[0].size
+    shapes = {(x.dim, x.hidden, x.rows): name for name, x in SIZES.items()}
+    setting = shapes.get((size.dim, size.hidden, size.rows), "custom")
     blocks = [
         "# Reproducing Rain",
-        f"Setting: **{setting}**. Rain has {N_MODELS} sub-models, gathered every {INTERVAL} "
-        f"epochs. The equations and the dropout rate are "
+        f"Setting: **{setting}**, with {size.epochs} epochs. Rain has {N_MODELS} sub-models, and "
+        f"the paper's rule gathers them every {INTERVAL} epochs. Equations and dropout are "
         f"{'exactly as the paper prints them' if as_printed else 'by the usual conventions'}. "
         f"Seeds: {first.n_seeds}; with more than one, a cell is the mean ± the standard deviation. "
         "A * marks a run that diverged part of the way. `runs/` has every history.",

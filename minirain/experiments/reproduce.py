@@ -43,5 +43,4 @@ def reproduce(
     say(f"Estimated time: {time}. If it is interrupted, the same command carries on.")
     for study in studies:
         study.run(runner)
-    setting = next((name for name, known in SIZES.items() if known == size), "custom")
-    return write_report(Path(out), setting, list(zip(sources, studies, strict=True)))
+    return write_report(Path(out), list(zip(sources, studies, strict=True)))

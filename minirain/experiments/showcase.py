@@ -24,7 +24,7 @@ CANDIDATE_RATES = {
 
 def plan(data: Data, size: Size) -> Study:
     cells = cells_of(data, size, tuple(MODELS), tuple(OPTIMIZERS))
-    variants = [VARIANTS[name] for name in ("plain", "rain", "mean")]
+    variants = [VARIANTS[name] for name in ("plain", "rain", "past-mean")]
     return Study(cells, variants, 1, {cell: CANDIDATE_RATES[cell.optimizer] for cell in cells})
 
 

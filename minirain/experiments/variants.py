@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from minirain.experiments.settings import INTERVAL, N_MODELS
-from minirain.gathering import move_to_mean
+from minirain.gathering import move_past_mean
 from minirain.training import Run
 
 
@@ -29,19 +29,20 @@ class Variant:
         return {"n_models": self.n_models, "interval": INTERVAL} | self.rain
 
 
-def decay_linearly(run: Run, job: Any) -> None:
-    for sub in run.sub_models:
-        sub.optimizer.lr = job.lr * (1 - run.epoch / job.epochs)
+def push_on_alone(run: Run, job: Any) -> None:
+    """With one model there are no gathers, so apply the rule here."""
+    move_past_mean(run.sub_models, run.epoch - 1)
 
 
+PAST_MEAN = {"rule": move_past_mean, "interval": 1, "same_batches": False}
 VARIANTS = {
     variant.name: variant
     for variant in (
-        Variant("plain", "plain", n_models=1),
-        Variant("rain", "Rain (the paper's rule)"),
-        Variant("apart", f"best of {N_MODELS}, never gathered", rain={"interval": None}),
-        Variant("longer", f"one model, {N_MODELS}× the steps", n_models=1, length=N_MODELS),
-        Variant("decay", "one model, decaying rate", n_models=1, after_epoch=decay_linearly),
-        Variant("mean", "Rain, moving to the mean", rain={"rule": move_to_mean}),
+        Variant("plain", "plain training", n_models=1),
+        Variant("rain", "Rain, the paper's rule"),
+        Variant("past-mean", "Rain, moving past the mean", rain=PAST_MEAN),
+        Variant("apart", f"the best of {N_MODELS} that never gather", rain={"interval": None}),
+        Variant("longer", f"one model, {N_MODELS} times the steps", n_models=1, length=N_MODELS),
+        Variant("solo", "one model, moving past itself", n_models=1, after_epoch=push_on_alone),
     )
 }
