@@ -27,7 +27,7 @@ def measure(case, data, indices, setting, ready):
     first, *later = np.diff(ends)
     result = {
         "step": np.mean(later) / case.epoch_steps / len(run.sub_models),
-        "start_up": first - np.mean(later),
+        "start_up": max(first - np.mean(later), 0),
         "losses": losses,
     }
     if case.device == "cuda":

@@ -49,7 +49,8 @@ def demo(data: str | None, target: str | None, out: Path, device: str) -> None:
     reading = (
         f"{size.epochs}ACC is the paper's eq. 9: the percentage by which Rain's lowest training "
         f"loss in {size.epochs} epochs lies below plain training's, for five times the work. Near "
-        "0 means no gain; with one seed, a few points either way are chance. 'Rain' is the "
+        "0 means no gain. This is one seed, and a short run rewards the luckiest of five starts; "
+        "`minirain reproduce` has the controls. 'Rain' is the "
         "paper's rule, which copies the best of five sub-models. 'past' is ours, which moves them "
         f"past their mean. Each rate is the best of three for plain training.{remark}"
     )
@@ -72,11 +73,11 @@ def print_table(study: Study) -> None:
     header, *rows = tables.by_cell(study, columns)
     header = [title.split()[-1].split("-")[0].replace("rain", "Rain") for title in header]
     print(
-        f"\n{'':29}{'training loss':^21}{'test RMSE':^21}{f'{study.cells[0].size.epochs}ACC':^12}"
+        f"\n{'':30}{'training loss':^18}{'test RMSE':^18}{study.cells[0].size.epochs:5}ACC"
     )
     for model, optimizer, rate, *numbers in (header, *rows):
         texts = ["diverged"] if rate == "diverged" else [f"{rate:>5}", *numbers]
-        print(f"{model:14}{optimizer:10}{texts[0]}{''.join(f' {x:>6}' for x in texts[1:])}")
+        print(f"{model:14}{optimizer:10}{texts[0]}{''.join(f' {x:>5}' for x in texts[1:])}")
 
 
 if __name__ == "__main__":

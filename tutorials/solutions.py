@@ -211,3 +211,15 @@ def halfway(sub_models, number):
         other.model.load_state_dict({name: (own[name] + target[name]) / 2 for name in own})
         other.optimizer.load_state_dict(best.optimizer.state_dict())
     return winner
+
+
+# Lesson 10
+
+
+def acc(rain, plain, k):
+    return 100 * (1 - min(rain[:k]) / min(plain[:k]))
+
+
+def past_mean(weights, last_mean, momentum):
+    mean = weights.mean(axis=0)
+    return mean + momentum * (mean - last_mean)

@@ -12,7 +12,7 @@ from minirain.optim import OPTIMIZERS
 SYNTHETIC = Size(dim=8, hidden=(32, 16), batch_size=256, rows=6_000, epochs=20, sweep_epochs=20)
 OWN_DATA = Size(dim=32, hidden=(64, 32), batch_size=512, rows=24_000, epochs=20, sweep_epochs=20)
 OWN_DATA_SECONDS = 150
-# The part of the paper's 14 rates in which each optimizer's best one lies at these sizes.
+# Three of the paper's 14 rates, near each optimizer's best at these sizes.
 CANDIDATE_RATES = {
     "sgd": (0.05, 0.1, 0.5),
     "sgdm": (0.01, 0.05, 0.1),

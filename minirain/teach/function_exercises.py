@@ -82,6 +82,18 @@ def _pairs(mistakes: Mistakes, vectors: np.ndarray) -> Any:
     return total * (2 if "twice" in mistakes else 1)
 
 
+def _acc(mistakes: Mistakes, rain: list[float], plain: list[float], k: int) -> Any:
+    k = len(rain) if "all_epochs" in mistakes else k
+    ours, theirs = (curve[k - 1] if "last" in mistakes else min(curve[:k]) for curve in (rain, plain))
+    return (1 if "fraction" in mistakes else 100) * (1 - ours / theirs)
+
+
+def _past_mean(mistakes: Mistakes, weights: np.ndarray, last_mean: Any, momentum: float) -> Any:
+    mean = weights.mean(axis=0)
+    start = last_mean if "short" in mistakes else mean
+    return start + (-1 if "backwards" in mistakes else 1) * momentum * (mean - last_mean)
+
+
 def _population() -> list[SubModel]:
     sub_models = []
     for seed, loss in enumerate(LOSSES):
@@ -163,6 +175,19 @@ FUNCTION_EXERCISES = {
         {"the sum for 4 vectors": [X], "the sum for 2 vectors": [Y[:2]]},
         twice="each pair is counted twice.",
         with_itself="each vector is also paired with itself.",
+    ),
+    "acc": _function(
+        _acc,
+        {"3ACC of two short curves": [[0.9, 0.3, 0.45, 0.1], [0.9, 0.5, 0.6, 0.4], 3]},
+        all_epochs="you look at every epoch, not at the first k.",
+        last="you take the loss of epoch k, not the lowest so far.",
+        fraction="the result is a fraction, not a percentage.",
+    ),
+    "past_mean": _function(
+        _past_mean,
+        {"the new weights for 4 sub-models": [X, Y[0], 0.7]},
+        short="you set out from the last mean, and so stop short of the new one.",
+        backwards="you move back towards the last mean, not away from it.",
     ),
     "gather": Exercise(_run_gather, partial(_expect_gather, 1), GATHER_HINTS),
     "halfway": Exercise(_run_gather, partial(_expect_gather, 0.5), GATHER_HINTS),
