@@ -72,9 +72,7 @@ def print_table(study: Study) -> None:
     columns |= {f"ACC {name}": tables.gain(study, name) for name in names[1:]}
     header, *rows = tables.by_cell(study, columns)
     header = [title.split()[-1].split("-")[0].replace("rain", "Rain") for title in header]
-    print(
-        f"\n{'':30}{'training loss':^18}{'test RMSE':^18}{study.cells[0].size.epochs:5}ACC"
-    )
+    print(f"\n{'':30}{'training loss':^18}{'test RMSE':^18}{study.cells[0].size.epochs:5}ACC")
     for model, optimizer, rate, *numbers in (header, *rows):
         texts = ["diverged"] if rate == "diverged" else [f"{rate:>5}", *numbers]
         print(f"{model:14}{optimizer:10}{texts[0]}{''.join(f' {x:>5}' for x in texts[1:])}")

@@ -26,7 +26,7 @@ def _compile(source: str, **formulas: Formula) -> Callable[..., None]:
     jit = numba.njit(nogil=True, error_model="numpy")
     where = jit(lambda condition, a, b: a if condition else b)
     parts = {name: jit(define(formula.source, where=where)) for name, formula in formulas.items()}
-    return jit(define(source, finfo=np.finfo, **parts))
+    return jit(define(source, np=np, **parts))
 
 
 @cache
@@ -45,7 +45,7 @@ def update(active: Formula, idle: Formula | None) -> Callable[..., None]:
     source = f"""
 def update(rows, gradient, constants, {numbered("a#", n)}):
     [{constants} {idle_constants}] = constants
-    zero, tiny = a0.dtype.type(0), finfo(a0.dtype).tiny
+    zero, tiny = a0.dtype.type(0), np.finfo(a0.dtype).tiny
     width, done = gradient.shape[1], 0
     for slot in range(len(rows) + 1):
         start = rows[slot] * width if slot < len(rows) else len(a0)
@@ -65,14 +65,17 @@ def update(rows, gradient, constants, {numbered("a#", n)}):
 
 
 def _over_ids(term: Formula, arrays: str, statement: str) -> Any:
-    """A loop over each example b, its fields f, and the columns k of the field's row."""
+    """A loop over each example b, its fields f, and the columns k of the field's row.
+
+    Unsigned indices spare Numba its check for negative ones.
+    """
     call = f"term(table[row, k], x, {numbered('e#[b, k]', term.n_inputs - 2)})"
     source = f"""
 def over_ids(table, ids, values, {arrays}):
     for b in range(ids.shape[0]):
         for f in range(ids.shape[1]):
-            row, x = ids[b, f], {"values[b, f]" if term.reads("x1") else 1}
-            {"slot = slots[b, f]" if "slots" in arrays else ""}
+            row, x = np.uint64(ids[b, f]), {"values[b, f]" if term.reads("x1") else 1}
+            {"slot = np.uint64(slots[b, f])" if "slots" in arrays else ""}
             for k in range(table.shape[1]):
                 y = {call}
                 {statement}

@@ -85,6 +85,11 @@ class Job:
         """A rough measure of its time, to start long jobs first and to show progress."""
         return self.steps * (1 if self.cell.model == "fm" else 3)
 
+    @property
+    def bytes_needed(self) -> int:
+        """At most: each table with two arrays of state, and again while a gather copies them."""
+        return 4 * self.cell.data.n_features * self.cell.size.dim * (6 * self.variant.n_models + 4)
+
     def rain(self, **options: Any) -> Rain:
         cell, variant = self.cell, self.variant
 

@@ -4,16 +4,21 @@ import json
 import os
 import threading
 import time
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import joblib
 from tqdm import tqdm
 
+from minirain.backend.cores import has_backend
 from minirain.data.files import write_atomically
 from minirain.experiments.jobs import Cell, Job, Result
 from minirain.runs import RunError
+from minirain.runs.memory import memory_limit
+from minirain.training import Diverged
 
 FORMAT = 1
 
@@ -27,9 +32,12 @@ class Runner:
     n_jobs: int = -1
     finished: dict[str, Result] = field(default_factory=dict, init=False, repr=False)
 
-    @property
-    def n_workers(self) -> int:
-        return int(joblib.effective_n_jobs(self.n_jobs)) if self.device == "cpu" else 1
+    def n_workers(self, jobs: Sequence[Job]) -> int:
+        if self.device != "cpu" or len(jobs) < 2:
+            return 1
+        wanted = int(joblib.effective_n_jobs(self.n_jobs))
+        fitting = memory_limit() // max(job.bytes_needed for job in jobs)
+        return wanted if has_backend() else max(min(wanted, fitting), 1)
 
     def run(self, jobs: Sequence[Job], title: str = "training") -> list[Result]:
         results = {job.name: self.stored(job) for job in jobs}
@@ -37,7 +45,7 @@ class Runner:
         # A lone job may use the cores itself.
         n_jobs = None if len(pending) == 1 and pending[0].variant.n_models > 1 else 1
         parallel = joblib.Parallel(
-            self.n_workers if len(pending) > 1 else 1,
+            self.n_workers(pending),
             return_as="generator_unordered",
             max_nbytes=None,
             batch_size=1,
@@ -57,15 +65,18 @@ class Runner:
         pending = [job for job in jobs if not self.stored(job)]
         step_time = {cell: self._step_time(cell) for cell in {job.cell for job in pending}}
         seconds = [step_time[job.cell] * job.steps for job in pending]
-        return max([sum(seconds) / self.n_workers, *seconds])
+        return max([sum(seconds) / self.n_workers(pending), *seconds])
 
     def _step_time(self, cell: Cell) -> float:
         batch_size, data, ends = cell.size.batch_size_for(cell.data), cell.data, []
         train = data.train[: max(8192, 4 * batch_size)]
         validation = data.validation[: len(train) // 2]  # with the loss measured afresh
-        rain = replace(Job(cell, lr=1e-4, epochs=2).rain(), device=self.device, n_jobs=1)
-        rain.fit(train, validation, 2, batch_size, on_epoch=lambda _: ends.append(time.time()))
-        return (ends[1] - ends[0]) * min(batch_size / len(train), 1)  # the first epoch compiles
+        rain = Job(cell, lr=1e-4, epochs=2).rain(device=self.device, n_jobs=1)
+        with suppress(Diverged), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            rain.fit(train, validation, 2, batch_size, on_epoch=lambda _: ends.append(time.time()))
+        # The first epoch compiles. A cell that diverges even at this rate will take no time.
+        return (ends[1] - ends[0]) * min(batch_size / len(train), 1) if len(ends) == 2 else 0
 
     def stored(self, job: Job) -> Result:
         """The job's result, or an empty one."""

@@ -44,7 +44,7 @@ class Size:
 SIZES = {
     "full": Size(),
     "small": Size(32, (64, 32), batch_size=512, rows=12_000),
-    "quick": Size(16, (32, 16), batch_size=512, rows=16_000, epochs=50, sweep_epochs=10),
+    "quick": Size(16, (32, 16), batch_size=512, rows=8_000, epochs=25, sweep_epochs=10),
 }
 
 

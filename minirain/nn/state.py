@@ -72,18 +72,19 @@ class Stateful:
 
 
 def _walk(value: Any, name: str, visit: Callable[[str, Any], Any], seen: set[int]) -> Any:
-    if isinstance(value, Stateful | Tensor):
+    if isinstance(value, (Stateful, Tensor)):
         if id(value) in seen:  # tied weights count once
             return value
         seen.add(id(value))
     if (replacement := visit(name, value)) is not None:
         return replacement
+    if not isinstance(value, (Stateful, tuple, dict, list, deque)):
+        return value
     members: Any = vars(value) if isinstance(value, Stateful) else value
     members = list(members) if isinstance(members, tuple) else members
-    if isinstance(members, dict | list | deque):
-        keys: Any = list(members) if isinstance(members, dict) else range(len(members))
-        for position, key in enumerate(keys):
-            # A key such as id(parameter) differs from one copy of a model to the next.
-            label = key if isinstance(key, str) else str(position)
-            members[key] = _walk(members[key], f"{name}.{label}" if name else label, visit, seen)
+    keys: Any = list(members) if isinstance(members, dict) else range(len(members))
+    for position, key in enumerate(keys):
+        # A key such as id(parameter) differs from one copy of a model to the next.
+        label = key if isinstance(key, str) else str(position)
+        members[key] = _walk(members[key], f"{name}.{label}" if name else label, visit, seen)
     return tuple(members) if type(value) is tuple else value

@@ -84,7 +84,9 @@ def _pairs(mistakes: Mistakes, vectors: np.ndarray) -> Any:
 
 def _acc(mistakes: Mistakes, rain: list[float], plain: list[float], k: int) -> Any:
     k = len(rain) if "all_epochs" in mistakes else k
-    ours, theirs = (curve[k - 1] if "last" in mistakes else min(curve[:k]) for curve in (rain, plain))
+    ours, theirs = (
+        curve[k - 1] if "last" in mistakes else min(curve[:k]) for curve in (rain, plain)
+    )
     return (1 if "fraction" in mistakes else 100) * (1 - ours / theirs)
 
 

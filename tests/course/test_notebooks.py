@@ -43,6 +43,12 @@ CLAIMS = {
         "max(spreads['Rain without dropout'][2:]) < 1e-6 < spreads['Rain'][3]",
         "too_good[-1] < afresh < 0.9 * plain_losses.mean()",
     ],
+    "10": [
+        "LR == 0.003 and max(abs(gains(plain_again, plain))) < 3",
+        "abs(gains(paper, plain).mean()) < 3",
+        "8 < gains(alone, plain).mean() < gains(past, plain).mean() < gains(longer, plain).mean()",
+        "np.mean(list(map(test_rmse, past))) > np.mean(list(map(test_rmse, plain)))",
+    ],
 }
 
 
