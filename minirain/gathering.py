@@ -1,5 +1,7 @@
 """Gathering rules other than the paper's. docs/reproduction.md measures them."""
 
+from typing import Any
+
 from minirain.backend import is_array
 from minirain.rain import copy_winner
 from minirain.training import SubModel, leader
@@ -9,15 +11,10 @@ def move_to_mean(sub_models: list[SubModel], number: int) -> int:
     """Move every sub-model to the mean of them all, where their dropout noise partly cancels."""
     if number == 0:  # the mean of unrelated initialisations is useless
         return copy_winner(sub_models, number)
-    winner = leader(sub_models)
+    best = sub_models[leader(sub_models)]
     survivors = [sub for sub in sub_models if sub.is_finite()]
-    for parts in ([sub.model for sub in survivors], [sub.optimizer for sub in survivors]):
-        states = [part.state_dict() for part in parts]
-        mean = states[survivors.index(sub_models[winner])]  # numbers, such as lr, are the winner's
-        for name, value in mean.items():
-            if is_array(value) and value.dtype.kind == "f":
-                mean[name] = sum(state[name] for state in states) / len(states)
-        parts[survivors.index(sub_models[winner])].load_state_dict(mean)
+    _set_to_mean(best.model, [sub.model for sub in survivors])
+    _set_to_mean(best.optimizer, [sub.optimizer for sub in survivors])
     return copy_winner(sub_models, number)
 
 
@@ -27,11 +24,19 @@ def move_past_mean(sub_models: list[SubModel], number: int, momentum: float = 0.
     The mean's path is smoother than any one sub-model's, so it can be trusted for a longer step.
     """
     winner = move_to_mean(sub_models, number)
-    last_mean = sub_models[0].notes
-    for name, parameters in enumerate(zip(*(sub.parameters for sub in sub_models), strict=True)):
-        mean = parameters[0].data.copy()
-        onward = momentum * (mean - last_mean.get(str(name), mean))
-        last_mean[str(name)] = mean
-        for p in parameters:
-            p.data += onward
+    notes = sub_models[0].notes
+    for i, p in enumerate(sub_models[0].parameters):
+        mean = p.data.copy()
+        last_mean, notes[f"mean {i}"] = notes.get(f"mean {i}", mean), mean
+        for sub in sub_models:
+            sub.parameters[i].data += momentum * (mean - last_mean)
     return winner
+
+
+def _set_to_mean(target: Any, sources: list[Any]) -> None:
+    """Average the arrays of floats. Numbers, such as the learning rate, stay the target's."""
+    mean, states = target.state_dict(), [source.state_dict() for source in sources]
+    for name, value in mean.items():
+        if is_array(value) and value.dtype.kind == "f":
+            mean[name] = sum(state[name] for state in states) / len(states)
+    target.load_state_dict(mean)

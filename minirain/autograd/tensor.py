@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import wraps
 from typing import Any
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from minirain.autograd import graph, operations
+from minirain.autograd.habits import ArrayHabits
 from minirain.autograd.operations import Axis, Result
 from minirain.autograd.seal import Seal
-from minirain.backend import Array, array_module, device_of, require_one_device, to_device
+from minirain.backend import Array, array_module, require_one_device, to_device
 
 
 def apply(function: Callable[..., Result], *inputs: Any, **settings: Any) -> Tensor:
@@ -61,34 +61,12 @@ def _method(function: Callable[..., Result], reflected: bool = False) -> Callabl
     return lambda *inputs: apply(function, *inputs)
 
 
-def _comparison(compare: Callable[..., Array]) -> Callable[..., Any]:
-    """A comparison has no gradient, so it gives a plain array of booleans."""
-    return lambda a, b: compare(a._data, b._data if isinstance(b, Tensor) else b)
-
-
-def _in_place(update: Callable[..., Array]) -> Callable[..., Any]:
-    """`p -= step` edits a parameter. For any other tensor it means `p = p - step`."""
-
-    def method(self: Tensor, other: Any) -> Any:
-        if self.node or not self.requires_grad:
-            return NotImplemented
-        if graph.recording.get():
-            raise RuntimeError("Update a parameter under no_grad(), or through its .data.")
-        update(self.data, other._data if isinstance(other, Tensor) else other)
-        return self
-
-    return method
-
-
-class Tensor:
+class Tensor(ArrayHabits):
     """A copy of `data`, in the same dtype. With `requires_grad`, `backward` fills in `.grad`."""
 
-    _data: Array
-    requires_grad = False
     grad: Any = None
     node: graph.Node | None = None  # None unless an operation made this tensor
     _seal: weakref.ref[Seal] | None = None
-    __array_ufunc__ = None  # so that `array * tensor` calls our __rmul__
 
     def __init__(self, data: Any, requires_grad: bool = False) -> None:
         data = data._data if isinstance(data, Tensor) else data
@@ -107,6 +85,7 @@ class Tensor:
 
     @property
     def data(self) -> Array:
+        """The array. Whoever gets it may edit it, so a graph that needs it takes note first."""
         if self.node and self.node.inputs and not self._seal:
             self.node.seals.append(self._sealed())
         if self._seal and (seal := self._seal()):
@@ -161,27 +140,12 @@ class Tensor:
 
         return apply(move, self)
 
-    def item(self) -> Any:
-        return self._data.item()
-
-    shape = property(operator.attrgetter("_data.shape"))
-    ndim = property(operator.attrgetter("_data.ndim"))
-    size = property(operator.attrgetter("_data.size"))
-    dtype = property(operator.attrgetter("_data.dtype"))
-    device = property(lambda self: device_of(self._data))
-
     __add__, __radd__ = _method(operations.add), _method(operations.add, True)
     __sub__, __rsub__ = _method(operations.subtract), _method(operations.subtract, True)
     __mul__, __rmul__ = _method(operations.multiply), _method(operations.multiply, True)
     __truediv__, __rtruediv__ = _method(operations.divide), _method(operations.divide, True)
     __pow__, __rpow__ = _method(operations.power), _method(operations.power, True)
     __matmul__, __rmatmul__ = _method(operations.matmul), _method(operations.matmul, True)
-    __iadd__, __isub__ = _in_place(operator.iadd), _in_place(operator.isub)
-    __imul__, __itruediv__ = _in_place(operator.imul), _in_place(operator.itruediv)
-    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
-    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
-    __hash__ = object.__hash__
     __neg__ = _method(operations.negative)
     __abs__ = abs = _method(operations.absolute)
     exp = _method(operations.exp)
@@ -227,41 +191,6 @@ class Tensor:
         # Copied, in case the caller reuses an array of indices before backward().
         parts = tuple(deepcopy(x._data if isinstance(x, Tensor) else x) for x in parts)
         return apply(operations.select, self, index=parts)
-
-    def __len__(self) -> int:
-        return len(self._data)
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
-
-    def __bool__(self) -> bool:
-        return bool(self._data)
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(to_device(self.data, "cpu"), dtype, copy=copy)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        """Refuse `loss + np.linalg.norm(weight)`, say, whose gradient would silently be lost."""
-        result = function._implementation(*args, **options)
-        computed = isinstance(result, np.ndarray | np.floating) and result.dtype.kind == "f"
-        tracked = self.requires_grad and graph.recording.get()
-        if computed and tracked and not function.__name__.endswith("_like"):
-            raise TypeError(
-                f"np.{function.__name__} has no gradient. Use Tensor's methods, or .data."
-            )
-        return result
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"node": None, "_seal": None}
-
-    def __repr__(self) -> str:
-        gradient = ", requires_grad=True" if self.requires_grad else ""
-        name = type(self).__name__
-        values = np.array2string(to_device(self._data, "cpu"), separator=", ", prefix=f"{name}(")
-        return f"{name}({values}{gradient})"
 
 
 def concatenate(tensors: Sequence[Any], axis: int = 0) -> Tensor:
