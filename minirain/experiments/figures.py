@@ -29,20 +29,24 @@ MEASURES = {"train_loss": "training loss", "fresh_loss": "training loss, dropout
 
 def paper_figure(study: Study, model: str, title: str) -> Figure:
     """Training loss by epoch, and its fall from the epoch before, for the first seed."""
-    figure = Figure(figsize=(11, 4.6), layout="constrained")
-    loss_axes, fall_axes = figure.subplots(1, 2)
     cells = [cell for cell in study.rates if cell.model == model]
     variants = [variant for variant in study.variants if variant.name in ("plain", "rain")]
-    for cell in cells:
+    figure = Figure(figsize=(11, 6), layout="constrained")
+    grid = figure.add_gridspec(len(cells), 2)
+    loss_axes = figure.add_subplot(grid[:, 0])
+    for row, cell in enumerate(cells):
+        fall_axes = figure.add_subplot(grid[row, 1])
         for variant in variants:
             loss = np.array(study.values(cell, variant.name, "train_loss")[0], float)
             epochs, style = np.arange(1, len(loss) + 1), _style(cell, variant)
             loss_axes.plot(epochs, loss, **style)
             fall_axes.plot(epochs[1:], -np.diff(loss), **style)
+        fall_axes.set_yscale("symlog", linthresh=1e-3)
+        fall_axes.set_yticks([y for y in (-0.01, 0, 0.01) if y > fall_axes.get_ylim()[0]])
+        heading = "" if row else "(b) its fall from the epoch before"
+        tidy(fall_axes, "epoch" if cell is cells[-1] else "", cell.optimizer_name, heading)
     _log_scale(loss_axes)
-    fall_axes.set_yscale("symlog", linthresh=1e-3)
-    tidy(loss_axes, "epoch", "training loss", "(a) loss")
-    tidy(fall_axes, "epoch", "fall from the epoch before", "(b) decrement")
+    tidy(loss_axes, "epoch", "training loss", "(a) training loss")
     colours = [
         Line2D([], [], color=COLOURS[c.optimizer_name], label=c.optimizer_name) for c in cells
     ]
@@ -92,6 +96,6 @@ def _finish(figure: Figure, title: str, variants: Sequence[Variant], more: list[
     black: dict[str, Any] = {"color": "black"}
     lines = [Line2D([], [], label=v.label, **black | STYLES[v.name]) for v in variants]
     figure.suptitle(title, parse_math=False, fontsize=14, wrap=True)
-    n_columns = len(more + lines) if more else 3
+    n_columns = 4 if more else 3
     options = {"ncols": n_columns, "frameon": False, "handlelength": 3, "fontsize": 11}
     figure.legend(handles=more + lines, loc="outside lower center", **options)
