@@ -66,6 +66,8 @@ def _section(data: Data, study: Study, folder: Path, prefix: str) -> Iterator[st
     yield f"{cell.size.describe(cell.data)}." + (
         " The paper's cells are for all the rows, at its own sizes." if paper else ""
     )
+    if abs(data.train.labels).max() > 1:
+        yield "The labels were scaled to run from -1 to 1, and the results are on that scale."
     if "rain" in names:
         yield f"### {f'Table {paper.table}: ' if paper else ''}the gain in training loss (eq. 9), %"
         yield _markdown(tables.acc_table(study, paper))

@@ -1,9 +1,9 @@
 """The paper's protocol: sweep the learning rates, then train each variant at the best one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from minirain.data import Data, DataError
+from minirain.data import Data, DataError, Dataset
 from minirain.data.files import say
 from minirain.data.splits import NEEDS_FIXED_FIELDS
 from minirain.experiments.jobs import Cell, Job, Result
@@ -24,8 +24,21 @@ def cells_of(
             raise DataError(NEEDS_FIXED_FIELDS)
         say(f"Only FM is trained on {data.name}. {NEEDS_FIXED_FIELDS}")
         models = ["fm"]
-    sample = shrink(data, size.rows)
+    sample = shrink(_with_small_labels(data), size.rows)
     return [Cell(sample, model, name, size, as_printed) for model in models for name in optimizers]
+
+
+def _with_small_labels(data: Data) -> Data:
+    """The paper's rates suit labels within ±1, so others are mapped onto that range."""
+    low, high = float(data.train.labels.min()), float(data.train.labels.max())
+    if low >= -1 and high <= 1:
+        return data
+    say(f"Labels from {low:g} to {high:g} are scaled to run from -1 to 1, and so are the results.")
+    train, validation, test = (
+        Dataset(*part.inputs, (part.labels - low) / (high - low) * 2 - 1)
+        for part in (data.train, data.validation, data.test)
+    )
+    return replace(data, train=train, validation=validation, test=test)
 
 
 @dataclass

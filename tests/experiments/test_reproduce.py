@@ -7,7 +7,7 @@ import pytest
 
 from minirain import demo
 from minirain.cli import main
-from minirain.data import synthetic
+from minirain.data import load, synthetic
 from minirain.experiments import showcase
 from minirain.experiments.jobs import Cell, Job
 from minirain.experiments.runner import Runner
@@ -120,6 +120,12 @@ def test_a_smaller_size_keeps_whole_users():
     users = np.unique(small.train.inputs[0][:, 0])
     for whole, part in ((data.train, small.train), (data.test, small.test)):
         assert len(part) == np.isin(whole.inputs[0][:, 0], users).sum()
+
+
+def test_large_labels_are_scaled_to_suit_the_papers_rates():
+    table = {"shop": ["a", "b", "c"] * 20, "price": [1000, 2000, 5000] * 20}
+    (cell,) = cells_of(load(table, target="price"), TINY, ["fm"], ["sgd"])
+    assert np.unique(cell.data.train.labels).tolist() == [-1, -0.5, 1]
 
 
 def test_a_sweep_on_a_cluster_equals_one_in_this_process():
