@@ -15,8 +15,9 @@ from minirain import runs
 from minirain.backend.devices import DeviceError
 from minirain.data import DataError, load
 from minirain.data.files import say
-from minirain.experiments.settings import MODELS, SIZES
+from minirain.experiments.settings import SIZES
 from minirain.experiments.variants import VARIANTS
+from minirain.models import MODELS
 from minirain.optim import OPTIMIZERS
 from minirain.runs.settings import flag
 from minirain.training import Diverged

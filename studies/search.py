@@ -13,10 +13,11 @@ from candidates import CANDIDATES, OWN_BATCHES
 from minirain.data import load
 from minirain.experiments import tables
 from minirain.experiments.runner import Runner
-from minirain.experiments.settings import MODELS, SIZES
+from minirain.experiments.settings import SIZES
 from minirain.experiments.study import Study, cells_of
 from minirain.experiments.variants import VARIANTS
 from minirain.gathering import move_to_mean
+from minirain.models import MODELS
 
 SCORE = "validation_rmse"
 PLAIN, RAIN = VARIANTS["plain"], VARIANTS["rain"]

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from minirain.experiments.jobs import Cell
-from minirain.experiments.settings import MODELS
 from minirain.experiments.study import Study
 from minirain.experiments.variants import Variant
+from minirain.models import MODELS
 from minirain.plotting import COLOURS, tidy
 
 # Colour means the optimizer throughout, so variants differ in their lines.

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from minirain.data import Data
 from minirain.experiments import figures, tables
 from minirain.experiments.paper import Published, published_for
-from minirain.experiments.settings import INTERVAL, MODELS, N_MODELS, SIZES
+from minirain.experiments.settings import INTERVAL, N_MODELS, SIZES
 from minirain.experiments.study import Study
+from minirain.models import MODELS
 
 
 def write_report(folder: Path, studies: Sequence[tuple[Data, Study]]) -> Path:

@@ -8,9 +8,10 @@ from minirain.data import Data
 from minirain.data.files import say
 from minirain.experiments.report import write_report
 from minirain.experiments.runner import Runner
-from minirain.experiments.settings import MODELS, RATES, SIZES, Size
+from minirain.experiments.settings import RATES, SIZES, Size
 from minirain.experiments.study import Study, cells_of
 from minirain.experiments.variants import VARIANTS
+from minirain.models import MODELS
 from minirain.optim import OPTIMIZERS
 
 

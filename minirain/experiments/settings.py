@@ -8,8 +8,8 @@ import numpy as np
 from minirain import nn, optim
 from minirain.data import Splits
 from minirain.models import FM, DeepCrossing
+from minirain.models.deep_crossing import HIDDEN
 
-MODELS = {"fm": "FM", "deep-crossing": "Deep Crossing"}
 RATES = (0.0001, 0.001, 0.003, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 1, 2, 5, 15, 30)
 N_MODELS, INTERVAL = 5, 5
 
@@ -24,7 +24,7 @@ PRINTED_OPTIONS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class Size:
     dim: int = 256
-    hidden: tuple[int, ...] = (512, 256, 128, 64)
+    hidden: tuple[int, ...] = HIDDEN
     batch_size: int | None = None  # None: the paper's, for data of this length
     rows: int | None = None  # about this many training rows; None for all
     epochs: int = 100

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from minirain.data import Data
 from minirain.experiments.runner import Runner
-from minirain.experiments.settings import MODELS, Size
+from minirain.experiments.settings import Size
 from minirain.experiments.study import Study, cells_of
 from minirain.experiments.variants import VARIANTS
+from minirain.models import MODELS
 from minirain.optim import OPTIMIZERS
 
 SYNTHETIC = Size(dim=8, hidden=(32, 16), batch_size=256, rows=6_000, epochs=20, sweep_epochs=20)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from minirain.experiments.jobs import Cell
 from minirain.experiments.measures import acc, roughness, spread
 from minirain.experiments.paper import Published
-from minirain.experiments.settings import MODELS
 from minirain.experiments.study import Study
+from minirain.models import MODELS
 
 Table = list[list[str]]
 Columns = dict[str, Callable[[Cell], str]]

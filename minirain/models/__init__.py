@@ -3,4 +3,6 @@
 from minirain.models.deep_crossing import DeepCrossing
 from minirain.models.fm import FM
 
-__all__ = ["FM", "DeepCrossing"]
+MODELS = {"fm": "FM", "deep-crossing": "Deep Crossing"}  # as typed, and as shown
+
+__all__ = ["FM", "MODELS", "DeepCrossing"]

@@ -11,6 +11,8 @@ from minirain.autograd import Tensor
 from minirain.nn.embedded_linear import embedded_linear
 from minirain.nn.fused_layers import through_layers
 
+HIDDEN = (512, 256, 128, 64)  # the Rain paper's layers
+
 
 class ResidualUnit(nn.Module):
     """relu(x + linear(dropout(relu(linear(x))))), with `hidden` units in the middle."""
@@ -36,7 +38,7 @@ class DeepCrossing(nn.Module):
         n_features: int,
         n_fields: int,
         dim: int = 256,
-        hidden: Sequence[int] = (512, 256, 128, 64),
+        hidden: Sequence[int] = HIDDEN,
         dropout: float = 0.5,
         residual: bool = False,
         seed: int | None = None,

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from minirain.backend.devices import device_module
 from minirain.data import Splits
-from minirain.runs.settings import HIDDEN, RunError, Settings
+from minirain.models.deep_crossing import HIDDEN
+from minirain.runs.settings import RunError, Settings
 
 STATE_ARRAYS = {"sgd": 0, "sgdm": 1, "adagrad": 1, "rmsprop": 1, "adam": 2}
 SUB_MODEL_OVERHEAD = 2**14  # bytes of Python objects

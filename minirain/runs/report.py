@@ -10,6 +10,7 @@ import numpy as np
 from minirain import optim
 from minirain.data import Data
 from minirain.data.files import write_atomically
+from minirain.models import MODELS
 from minirain.plotting import COLOURS, tidy
 from minirain.runs.archive import FORMAT_VERSION
 from minirain.runs.predictor import Predictor
@@ -73,7 +74,7 @@ def write_figure(path: Path, metrics: dict[str, Any]) -> None:
     right.plot(best, metrics["validation_rmse"], "ko", fillstyle="none", markersize=10, label=kept)
     right.legend(markerscale=0.7)
 
-    model = "FM" if settings["model"] == "fm" else "Deep Crossing"
+    model = MODELS[settings["model"]]
     rain = f", Rain with {settings['sub_models']} sub-models" * (settings["sub_models"] > 1)
     # The font has few letters beyond Latin, so others are shown as escapes, not as empty boxes.
     name = metrics["data"].encode("latin-1", "backslashreplace").decode("latin-1")[:50]

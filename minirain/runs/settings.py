@@ -7,10 +7,8 @@ from typing import Any
 
 from minirain import nn, optim
 from minirain.data import Splits
-from minirain.models import FM, DeepCrossing
+from minirain.models import FM, MODELS, DeepCrossing
 
-MODELS = ("fm", "deep-crossing")
-HIDDEN = (512, 256, 128, 64)  # Deep Crossing's layers, as in the paper
 LEARNING_RATES = {"sgd": 0.02, "sgdm": 0.003, "adagrad": 0.05, "rmsprop": 0.001, "adam": 0.001}
 MOST_EPOCHS = 200
 
@@ -28,7 +26,7 @@ def setting(default: Any, kind: Any, meaning: str, least: int = 1) -> Any:
 class Settings:
     """None stands for a default that depends on the data or on another setting."""
 
-    model: str = setting("fm", MODELS, "the model")
+    model: str = setting("fm", tuple(MODELS), "the model")
     optimizer: str = setting("adagrad", tuple(optim.OPTIMIZERS), "the optimizer")
     lr: float = setting(None, float, "learning rate (default: by optimizer)", least=0)
     eps_root: float = setting(None, float, "epsilon under the root (default: by the data)", least=0)
@@ -80,7 +78,7 @@ class Settings:
     def make_model(self, n_features: int, n_fields: int, seed: int) -> nn.Module:
         if self.model == "fm":
             return FM(n_features, self.dim, seed=seed)
-        return DeepCrossing(n_features, n_fields, self.dim, HIDDEN, seed=seed)
+        return DeepCrossing(n_features, n_fields, self.dim, seed=seed)
 
     def make_optimizer(self, model: nn.Module) -> optim.Optimizer:
         extra = {"eps_root": self.eps_root} if self.eps_root else {}
