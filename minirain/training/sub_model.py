@@ -49,7 +49,7 @@ class SubModel:
 
     def set_to_mean(self, sources: list[SubModel]) -> None:
         """Average the arrays of floats. Numbers, such as the learning rate, stay as they are."""
-        set_to_mean(self.state(), [source.state() for source in sources])
+        self.set_state(mean_of(self.state(), [source.state() for source in sources]))
 
     def evaluating(self) -> AbstractContextManager[Any]:
         """A block in which the model has the weights that its optimizer wants scored and kept."""
@@ -63,19 +63,33 @@ class SubModel:
         return all(_is_finite(arrays[name]) for name in self._checked & arrays.keys())
 
 
-def set_to_mean(target: Part, sources: list[Part]) -> None:
-    """In place, since a new array of a table's size costs more than the sum."""
-    states = [source.arrays() for source in sources]
-    for name, array in target.arrays().items():
-        terms: list[Any] = [state.get(name) for state in states]
-        are_alike = all(x is not None and x.shape == array.shape for x in terms)
-        others = [x for x in terms if x is not array]
-        if others and are_alike and array.dtype.kind == "f":
-            if len(others) == len(terms):  # the target is not among the sources
-                array[...] = others.pop()
-            for other in others:
-                array += other
-            array /= len(terms)
+def mean_of(target: Part, sources: list[Part]) -> Part:
+    """A state to `restore`, like `target` but with the sources' mean in each array of floats.
+
+    The target's own arrays are averaged in place: a new one of a table's size costs more than the
+    sum. Any other may be someone else's too.
+    """
+    states, is_changed = [source.arrays() for source in sources], False
+    for part in target.all():
+        if part.kind != "array" or part.view or part.value.dtype.kind != "f":
+            continue
+        terms: list[Any] = [state.get(part.path) for state in states]
+        are_alike = all(x is not None and x.shape == part.value.shape for x in terms)
+        if not are_alike or all(x is part.value for x in terms):
+            continue
+        if not part.is_own or part.value.base is not None:
+            if all((x == part.value).all() for x in terms):
+                continue
+            part.value, is_changed = part.value.copy(), True
+        others = [x for x in terms if x is not part.value]
+        if len(others) == len(terms):  # the target is not among the sources
+            part.value[...] = others.pop()
+        for other in others:
+            part.value += other
+        part.value /= len(terms)
+    for part in target.all():
+        part.is_original = not is_changed
+    return target
 
 
 def _is_finite(array: Array) -> bool:

@@ -27,7 +27,7 @@ from minirain.training.run import RUINED, Run
 from minirain.training.scoring import default_metric, score
 from minirain.training.shapes import loss_with_matching_shapes
 from minirain.training.state import NOTHING, capture, restore
-from minirain.training.sub_model import SubModel, make_sub_models, set_to_mean
+from minirain.training.sub_model import SubModel, make_sub_models, mean_of
 
 PAPERS_INTERVAL = 5
 # Between gathers. With fewer, an optimizer's momentum of 0.9 and the rule's swing each other up.
@@ -143,7 +143,7 @@ class Trainer:
                 stack.enter_context(sub.evaluating())
             models = [capture(sub.model) for sub in survivors]
             self.mean = restore(self.mean, models[0])
-            set_to_mean(capture(self.mean), models)
+            self.mean = restore(self.mean, mean_of(capture(self.mean), models))
         with cores.one_blas_thread(), np.errstate(all="ignore"):
             validation = self.validate(self.mean) if self.validate else None
         loss = float(np.mean(self.epoch_losses(survivors)))

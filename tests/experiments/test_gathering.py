@@ -61,3 +61,16 @@ def test_a_rule_with_a_memory_resumes_to_the_unbroken_result(device):
     resumed = rain.fit(data.train, epochs=5, resume=rain.fit(data.train, epochs=3).state_dict())
     expected, found = (to_device(run.model.factors.weight.data, "cpu") for run in (whole, resumed))
     assert found == pytest.approx(expected, abs=0 if device == "cpu" else 1e-5, rel=0)
+
+
+def test_the_mean_leaves_a_users_own_arrays_alone_and_keeps_views():
+    subs = population("cpu", [1, 2, 6], [0.1, 0.2, 0.3])
+    tables = [np.full(4, x) for x in (1.0, 2.0, 6.0)]
+    for sub, table in zip(subs, tables, strict=True):
+        sub.model.table, sub.model.half, sub.model.same = table, table[:2], np.array([0.1])
+        sub.model.row = sub.model.weight.data[0]
+    move_to_mean(subs, 1)
+    assert [table[0] for table in tables] == [1, 2, 6]
+    for sub in subs:
+        assert sub.model.table.tolist() == [3] * 4 and sub.model.half.base is sub.model.table
+        assert sub.model.same == 0.1 and sub.model.row == sub.model.weight.item() == 3
