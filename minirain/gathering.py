@@ -38,7 +38,8 @@ def move_past_mean(sub_models: list[SubModel], number: int, momentum: float | No
 def default_momentum(sub: SubModel) -> float:
     if sub.share == 1:  # every sub-model takes all the rows
         return 0.7
-    # The mean of N shares goes 1/N as far as one model would, and 1 − 1/N makes that up. Networks
-    # with batch norm learned more slowly with over 0.5.
-    has_batch_norm = any(isinstance(layer, nn.BatchNorm) for layer in sub.model.modules())
-    return min(1 - sub.share, 0.5) if has_batch_norm else 1 - sub.share
+    if any(isinstance(layer, nn.BatchNorm) for layer in sub.model.modules()):
+        return 0.5  # such networks learned more slowly with more
+    # The mean of N shares goes 1/N as far as one model would. Momentum N/(N + 1) multiplies that
+    # by N + 1: a little more than was lost, which the mean's lower noise allows.
+    return 1 / (1 + sub.share)

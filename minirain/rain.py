@@ -81,7 +81,6 @@ class Rain:
         progress: bool = False,
     ) -> Run:
         """Algorithm 1. The data are tuples `(*inputs, labels)` of arrays, or Datasets."""
-        require_counts(n_models=self.n_models)
         require_counts(epochs=epochs, batch_size=batch_size, patience=patience)
         trainer = Trainer(self, train, validation, batch_size)
         run = trainer.begin(resume)

@@ -1,4 +1,4 @@
-"""The paper's questions 1, 5 and 6, at the small size: python studies/questions.py SOURCE OUT"""
+"""The paper's questions 1, 2, 5 and 6, on a sample: python studies/questions.py SOURCE OUT"""
 
 import sys
 from dataclasses import replace
@@ -31,7 +31,7 @@ def main(source, out):
     data = shrink(load(source), SIZE.rows)
     fm = partial(FM, data.n_features, SIZE.dim)
     plain = Method(fm, optim.Adam, [0.0025, 0.005, 0.01], epochs=EPOCHS)
-    names = "plain", "decay", "longer", "rain", "apart", "past-mean"
+    names = "plain", "decay", "longer", "rain", "apart", "past-mean", "split"
     methods = {VARIANTS[name].label: VARIANTS[name].of(plain, EPOCHS) for name in names}
     methods["halfway to the winner"] = replace(plain, n_models=5, rain={"rule": move_halfway})
 

@@ -7,6 +7,7 @@ the baseline. Split rows take its schedule, tune their own rate, and keep every 
 """
 
 import argparse
+import csv
 from dataclasses import replace
 from functools import partial
 
@@ -15,51 +16,70 @@ from minirain.data import load
 from minirain.experiments import Comparison, compare
 from minirain.experiments.settings import Size, around, clipped_rmse, plain_methods
 from minirain.experiments.variants import SPLIT_ROWS
+from minirain.gathering import move_past_mean
 
-TAGS = {"negatives": ("UserID", "Tag"), "drop": ["Timestamp"]}
-STUDIES = {  # the model, its size, and how to read the source
-    "fm": ("fm", Size(epochs=20), {}),
-    "deep-crossing": ("deep-crossing", Size(32, (64, 32), batch_size=256, epochs=12), {}),
-    "tags": ("fm", Size(32, batch_size=1024, epochs=12), TAGS),
+
+def load_tags(path):
+    """In this file a quote is part of a tag, and may close in another row."""
+    with open(path, encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file, quoting=csv.QUOTE_NONE)
+    table = dict(zip(header, zip(*rows, strict=True), strict=True))
+    return load(table, negatives=("UserID", "Tag"), drop="Timestamp", categories="MovieID")
+
+
+STUDIES = {  # how to read the source, the model and its size
+    "fm": (load, "fm", Size(epochs=20)),
+    "deep-crossing": (load, "deep-crossing", Size(32, (64, 32), batch_size=256, epochs=12)),
+    "tags": (load_tags, "fm", Size(64, batch_size=128, epochs=12)),
+    "tags-few-steps": (load_tags, "fm", Size(32, batch_size=1024, epochs=12)),
 }
 FIRST_RATES = {  # the middle of each first grid, with a constant rate; with decay it is doubled
     "fm": {"sgd": 0.1, "sgdm": 0.05, "adagrad": 0.05, "rmsprop": 0.001, "adam": 0.0005},
     "deep-crossing": {"sgd": 0.2, "adam": 0.002},
-    "tags": {"sgd": 1, "sgdm": 0.4, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.004},
+    "tags": {"sgd": 0.2, "sgdm": 0.05, "adagrad": 0.02, "rmsprop": 0.0005, "adam": 0.0005},
+    "tags-few-steps": {"sgd": 0.5, "sgdm": 0.4, "adagrad": 0.02, "rmsprop": 0.001, "adam": 0.001},
 }
 
 
+def push_on_alone(run):
+    """A control. Two sub-models go 1.5 times as far as one model, and so does this."""
+    move_past_mean(run.sub_models, run.epoch - 1, momentum=1 / 3)
+
+
+def study_optimizer(run, plain, first_rate, epochs, timed):
+    singles = {
+        "one, constant rate": replace(plain, rates=around(first_rate)),
+        "one, cosine decay": replace(plain, rates=around(2 * first_rate), schedule=optim.cosine),
+    }
+    tuned = run(singles, seeds=1)
+    best = min(singles, key=lambda single: tuned[single].validation[0])
+    near = replace(singles[best], rates=around(tuned[best].lr))
+    two = replace(near, rain=SPLIT_ROWS, n_models=2)
+    first = run({best: singles[best], "two": two}, timed=timed)
+    # Five can't be timed on two cores. They may take a quarter more work.
+    five = replace(two, n_models=5, epochs=epochs * 5 // 4)
+    second = run({"five": five, "one, pushed on": replace(near, on_epoch=push_on_alone)})
+    found = Comparison(first.outcomes | second.outcomes, tolerance=0.003)
+
+    print(f"{found}\n")
+    for label, outcome in (tuned.outcomes | found.outcomes).items():
+        print(label, {lr: round(x, 4) for lr, x in sorted(outcome.sweep.items())})
+    (work, seconds), *costs = (x.cost_to_reach(found.targets) for x in found.outcomes.values())
+    for label, (own_work, _) in zip(list(found.outcomes)[1:], costs, strict=True):
+        print(f"{label}, by seed: times the work", (own_work / work).round(2))
+    if timed:
+        print("two, by seed: times sooner", (seconds / costs[0][1]).round(2))
+
+
 def main(study, source, out, optimizers, timed):
-    model, size, reading = STUDIES[study]
-    data, first_rates = load(source, **reading), FIRST_RATES[study]
+    read, model, size = STUDIES[study]
+    data, first_rates = read(source), FIRST_RATES[study]
     print(f"{data.name}: {size.describe(data)}")
     run = partial(compare, data=data, work=size.epochs, batch_size=size.batch_size_for(data))
     run = partial(run, metric=clipped_rmse(data), folder=out)
-
     for (_, name), plain in plain_methods(data, size, [model], optimizers or first_rates).items():
-        singles = {
-            "one, constant rate": replace(plain, rates=around(first_rates[name])),
-            "one, cosine decay": replace(
-                plain, rates=around(2 * first_rates[name]), schedule=optim.cosine
-            ),
-        }
-        tuned = run(singles, seeds=1)
-        best = min(singles, key=lambda single: tuned[single].validation[0])
-        split = replace(singles[best], rates=around(tuned[best].lr), rain=SPLIT_ROWS, n_models=2)
-        found = run({best: singles[best], "two": split}, timed=timed)
-        # Five can't be timed on two cores. They may take a quarter more work.
-        five = run({"five": replace(split, n_models=5, epochs=size.epochs * 5 // 4)})
-        found = Comparison(found.outcomes | five.outcomes, tolerance=0.003)
-
-        print(f"\n## {name}\n\n{found}\n")
-        for label, outcome in (tuned.outcomes | found.outcomes).items():
-            print(label, {lr: round(x, 4) for lr, x in sorted(outcome.sweep.items())})
-        work, seconds = found[best].cost_to_reach(found.targets)
-        for label in ("two", "five"):
-            own_work, own_seconds = found[label].cost_to_reach(found.targets)
-            print(f"{label}, by seed: times the work", (own_work / work).round(2), flush=True)
-            if timed and label == "two":
-                print(f"{label}, by seed: times sooner", (seconds / own_seconds).round(2))
+        print(f"\n## {name}\n", flush=True)
+        study_optimizer(run, plain, first_rates[name], size.epochs, timed)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class Trainer:
     """`rain` is the Rain whose settings apply."""
 
     def __init__(self, rain: Any, train: Any, validation: Any, batch_size: int | None) -> None:
+        require_counts(n_models=rain.n_models)
         if rain.unit not in ("epochs", "steps"):
             raise ValueError(f'unit must be "epochs" or "steps", not {rain.unit!r}.')
         self.rain, self.loss = rain, rain.loss
@@ -60,8 +61,8 @@ class Trainer:
     def _steps_between_gathers(self) -> Fraction | None:
         rain = self.rain
         if rain.interval == "auto" and rain.split_rows:
-            # Momentum 1 − 1/N lags by N − 1 gathers. Keep that to half an epoch.
-            steps = max(Fraction(self.steps, max(2 * (rain.n_models - 1), 1)), FEWEST_STEPS)
+            # Momentum N/(N + 1) lags by N gathers. Keep that to half an epoch.
+            steps = max(Fraction(self.steps, 2 * rain.n_models), FEWEST_STEPS)
         else:
             interval = PAPERS_INTERVAL if rain.interval == "auto" else rain.interval
             require_counts(interval=interval)

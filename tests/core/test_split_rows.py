@@ -45,7 +45,7 @@ def test_the_mean_of_one_step_on_each_share_is_one_step_on_all_the_rows(device):
     close(shared.model.weight, whole.model.weight)
 
 
-def test_momentum_makes_up_the_way_that_the_mean_loses():
+def test_momentum_multiplies_the_means_way_by_n_plus_one():
     """At a low rate every step goes the same way, so the distance counts the steps."""
     make, rows = partial(linear, lr=1e-7), dense_rows(400)
 
@@ -56,12 +56,12 @@ def test_momentum_makes_up_the_way_that_the_mean_loses():
         return np.linalg.norm(seen[-1] - seen[-4])
 
     alone = last_epochs_way(Rain(make, 1))
-    assert last_epochs_way(split(make, 4, 2, "steps")) == pytest.approx(alone, rel=0.05)
+    assert last_epochs_way(split(make, 4, 2, "steps")) == pytest.approx(alone * 5 / 4, rel=0.05)
     mean_alone = split(make, 4, 2, "steps", rule=move_to_mean)
     assert last_epochs_way(mean_alone) == pytest.approx(alone / 4, rel=0.05)
 
 
-@pytest.mark.parametrize(("kind", "momentum"), [("fm", 0.75), ("deep", 0.5)])
+@pytest.mark.parametrize(("kind", "momentum"), [("fm", 0.8), ("deep", 0.5)])
 def test_batch_norm_limits_the_default_momentum(kind, momentum):
     rules = move_past_mean, partial(move_past_mean, momentum=momentum)
     assert_same_run(*(split(maker(kind), 4, 1, rule=x).fit(TRAIN, None, 2, 10) for x in rules))
@@ -70,8 +70,8 @@ def test_batch_norm_limits_the_default_momentum(kind, momentum):
 @pytest.mark.parametrize(
     ("settings", "steps"),
     [
-        ({"n_models": 2}, [75, 149]),
-        ({"n_models": 3}, [25, 50, 75, 99]),
+        ({"n_models": 2}, [38, 75, 112, 149]),
+        ({"n_models": 3}, [24, 48, 72, 96]),
         ({"n_models": 4}, [24, 48, 72]),
         ({"n_models": 2, "interval": 1}, [149]),
         ({"n_models": 2, "interval": None}, []),
