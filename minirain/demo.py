@@ -23,19 +23,15 @@ from minirain.models import MODELS
 from minirain.optim import OPTIMIZERS
 from minirain.runs.settings import LEARNING_RATES
 
-SYNTHETIC = Size(dim=8, hidden=(32, 16), batch_size=256, epochs=12)
+SYNTHETIC = Size(dim=8, hidden=(32, 16), batch_size=256, epochs=30)
 NUMBERS_PER_EPOCH = 10_000_000  # in embeddings that are read or updated
-SHOWN = {
-    "plain training": VARIANTS["plain"],
-    "the paper's Rain (five times the work)": VARIANTS["rain"],
-    "split rows (the same work)": VARIANTS["split"],
-}
+SHOWN = VARIANTS["plain"], VARIANTS["rain"], VARIANTS["split"]
 EXPLANATION = (
-    "Lower is better. The paper's Rain trains five models on all the rows, and copies the best "
-    "one to the others every five epochs. With split rows, two models each take half of the "
-    "rows and are averaged often, so two cores can share one model's work. Each method has its "
-    "own best learning rate. This is one seed, and a short run rewards the luckiest of five "
-    "starts: `minirain reproduce` has more seeds and controls."
+    "Lower is better. Each method has the same work, and its own best learning rate. The paper's "
+    "Rain trains five models on all the rows, so it gets a fifth of the epochs. It copies the best "
+    "one to the others every five epochs. With split rows, two models each take half of the rows "
+    "and are averaged, so two cores can share one model's work. This is one seed: `minirain "
+    "reproduce` has more, and also compares the methods at equal epochs, as the paper does."
 )
 
 
@@ -62,22 +58,22 @@ def demo(data: str | None, out: Path, device: str, **reading: Any) -> None:
     say(source.summary())
     out.mkdir(parents=True, exist_ok=True)
     source = settings.shrink(settings.with_small_labels(source), size.rows)
-    say(f"Training on {size.describe(source)}.")
+    say(f"Plain training has {size.describe(source)}.")
 
     cells = settings.plain_methods(source, size, tuple(MODELS), tuple(OPTIMIZERS))
     methods = {
-        (cell, name): variant.of(replace(plain, rates=first_rates(cell)), size.epochs)
+        (cell, variant.label): replace(plain, rates=first_rates(cell), **variant.changes)
         for cell, plain in cells.items()
-        for name, variant in SHOWN.items()
+        for variant in SHOWN
     }
     options: Any = {"metric": settings.clipped_rmse(source), "device": device, "progress": True}
     found = compare(methods, source, size.epochs, size.batch_size, seeds=1, **options)
-    by_name = {cell: Comparison({name: found[cell, name] for name in SHOWN}) for cell in cells}
+    by_name = {cell: Comparison({x.label: found[cell, x.label] for x in SHOWN}) for cell in cells}
 
     print_table(by_name)
     title = f"{source.name}: error on the validation rows (lower is better)"
     with write_atomically(out / "demo.png") as file:
-        grid_figure(by_cell(by_name, "validation", "epoch"), title, "RMSE").savefig(file, dpi=150)
+        grid_figure(by_cell(by_name, "validation", "work"), title, "RMSE").savefig(file, dpi=150)
     say(f"The figure is {out / 'demo.png'}")
 
 
@@ -85,7 +81,7 @@ def size_for(data: Data) -> Size:
     """Fewer rows where a step is dear, so that the demo ends in a few minutes."""
     numbers_per_row = 32 * (data.n_fields + data.n_features / 512)
     rows = min(len(data.train), int(np.clip(NUMBERS_PER_EPOCH / numbers_per_row, 1_000, 24_000)))
-    return Size(32, (64, 32), min(512, max(rows // 16, 2)), rows, epochs=20)
+    return Size(32, (64, 32), min(512, max(rows // 16, 2)), rows, epochs=40)
 
 
 def first_rates(cell: Cell) -> list[float]:
@@ -95,11 +91,12 @@ def first_rates(cell: Cell) -> list[float]:
 
 def print_table(comparisons: dict[Cell, Comparison]) -> None:
     first = next(iter(comparisons.values())).outcomes.values()
-    table = [["Error on the test rows (RMSE)", *(name.partition(" (")[0] for name in SHOWN)]]
+    table = [["Error on the test rows (RMSE)", *(x.label for x in SHOWN)]]
     for cell, comparison in comparisons.items():
         errors = [spread(outcome.test, ".3f") for outcome in comparison.outcomes.values()]
         table.append([settings.cell_name(cell), *errors])
     table.append(["Work, in passes over the rows", *(str(outcome.work) for outcome in first)])
+    table.append(["Epochs", *(str(outcome.epochs) for outcome in first)])
     print(f"\n{as_text(table)}\n\n{textwrap.fill(EXPLANATION, 80)}\n")
 
 

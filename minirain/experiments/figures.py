@@ -27,7 +27,7 @@ def grid_figure(rows: list[list[Panel]], title: str = "", score: str = "score") 
     """Every panel has the same methods. A curve is the mean over the seeds."""
     figure = Picture(max(2.8 * len(rows[0]), 10), 0.9 + 2.9 * len(rows))
     grid = figure.subplots(len(rows), len(rows[0]), squeeze=False)
-    labels = {"validation": f"validation {score}", "work": "work, in passes"}
+    labels = {"validation": f"validation {score}", "work": "work (passes over the rows)"}
     for axes, (heading, comparison, y, x) in zip(grid.flat, sum(rows, []), strict=True):
         curves = [_curve(outcome, y, x) for outcome in comparison.outcomes.values()]
         for curve, colour, dashes in zip(curves, cycle(COLOURS), cycle(DASHES)):

@@ -138,5 +138,5 @@ def test_the_demo_shows_any_optimizer_in_ascii_with_the_work(device, tmp_path, m
     printed, remarks = capsys.readouterr()
     assert (printed + remarks).isascii()
     assert len(re.findall(r"^(FM|Deep Crossing), SignSGD( +[\d.]+){3}$", printed, re.M)) == 2
-    assert re.search(r"^Work.* 6 +30 +6$", printed, re.M)
+    assert re.search(r"^Work.* 6 +5 +6\nEpochs +6 +1 +6$", printed, re.M)
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
