@@ -27,6 +27,11 @@ class SparseRows:
     def __getitem__(self, rows: np.ndarray) -> "SparseRows":
         return SparseRows(*(x.take(rows, axis=0) for x in (self.ids, self.values, self.labels)))
 
+    def cells(self) -> list[np.ndarray]:
+        """For each field, every row's id and value in one integer."""
+        pairs = zip(self.ids.T, self.values.T.view(np.int32), strict=True)
+        return [ids ^ (bits.astype(np.int64) << 32) for ids, bits in pairs]
+
 
 def read_libfm(path: Path, encoding: str = "utf-8", need_labels: bool = True) -> SparseRows:
     blocks, first_line = [], 1

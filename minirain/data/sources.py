@@ -15,7 +15,7 @@ from minirain.data.generator import synthetic
 from minirain.data.kinds import CATEGORIES, NUMBERS
 from minirain.data.labels import read_labels
 from minirain.data.libfm import ABSENT, read_libfm
-from minirain.data.splits import Data, assemble, split_rows
+from minirain.data.splits import Data, assemble, split_keeping_copies, split_rows
 from minirain.data.table import Table, read_table
 from minirain.data.tabular import DROPPED, LABEL, from_log, from_tables
 
@@ -31,7 +31,7 @@ def load(
     numbers: Sequence[str] = (),
     encoding: str = "utf-8",
     decimal: str | None = None,
-    _kept: TableEncoder | None = None,  # only to resume a run of format version 1
+    _kept: Any = None,  # an encoder, only to resume a run of format version 1
 ) -> Data:
     """Read, split and encode `source`.
 
@@ -62,7 +62,7 @@ def load(
     if not is_table:
         if roles or not is_path:
             raise DataError("A table needs --target, or --negatives if it is a log of positives.")
-        return from_libfm(files, name, seed, encoding)
+        return from_libfm(files, name, seed, encoding, _kept)
     names = list(map(str, negatives or [str(target)]))
     tables, has_header = [], True if _kept else None
     for file in files:
@@ -128,12 +128,17 @@ def split_files(folder: Path) -> list[Path]:
     return [folder / name for matches in found for name in matches]
 
 
-def from_libfm(files: list[Path], name: str, seed: int, encoding: str) -> Data:
-    contents = [read_libfm(file, encoding) for file in files]
-    split = split_rows(len(contents[0].labels), seed, len(files))
-    training = contents[0][split[0]]
+def from_libfm(files: list[Path], name: str, seed: int, encoding: str, kept: Any = None) -> Data:
+    """With a `kept` encoder from version 1, the split is that version's too."""
+    first, *_ = contents = [read_libfm(file, encoding) for file in files]
+    notes: list[str]
+    if kept:
+        split, notes = split_rows(len(first.labels), seed, len(files)), []
+    else:
+        split, notes = split_keeping_copies(first.cells(), first.labels, seed, len(files))
+    training = first[split[0]]
     if (training.ids == ABSENT).all():
         raise DataError(f"No training row of {name} has a feature.")
     encoder = IdEncoder.fit(training)
     encoded, labels = [encoder.encode(x) for x in contents], [x.labels for x in contents]
-    return assemble(name, encoder, encoded, labels, split, "label", [])
+    return assemble(name, encoder, encoded, labels, split, "label", notes)

@@ -1,5 +1,6 @@
 """The paper's 70/20/10 split, and what a source becomes once it is split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from minirain.data.files import DataError
 FEWEST_ROWS = 10
 COMMON = 0.05  # of the rows
 BY_CHANCE = 0.1  # how many such rows there would be if the columns were shuffled apart
+MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 NEEDS_FIXED_FIELDS = (
     "Deep Crossing needs fixed fields: rows all of one length, with each id always at the same "
     "position. FM takes rows of any shape."
@@ -57,22 +59,39 @@ def split_groups(groups: np.ndarray, seed: int, n_files: int = 1) -> list[np.nda
     return np.split(rows, np.searchsorted(turns[rows], ends))
 
 
-def originals(columns: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """For each row, the first row that it is a copy of, or else itself. Cells are codes from 0.
+def originals(columns: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """For each row, the first row that it is a copy of, or else itself. Cells are integers.
 
     Equal rows are separate observations, not copies, where chance explains them (a few columns
     with a few values each), where they are common, or where such rows differ in their labels.
     """
     n_rows = len(labels)
-    kin, log_chance = np.zeros(n_rows, np.int64), np.zeros(n_rows)
-    for codes in columns:
-        key = kin * (int(codes.max(initial=0)) + 1) + codes
-        _, first, kin = np.unique(key, return_index=True, return_inverse=True)
-        log_chance += np.log(np.bincount(codes)[codes] / n_rows)
-    is_rare = np.bincount(kin) <= max(2, COMMON * n_rows)
-    labels_agree = np.bincount(kin, labels != labels[first[kin]]) == 0
-    is_copy = (is_rare & labels_agree)[kin] & (n_rows * np.exp(log_chance) < BY_CHANCE)
-    return np.where(is_copy, first[kin], np.arange(n_rows))
+    hashes = np.zeros(n_rows, np.uint64)
+    for cells in columns:
+        hashes = (hashes ^ (hashes >> 29) ^ cells.astype(np.uint64)) * MIXER
+    _, first, kin, sizes = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    is_rare = (sizes > 1) & (sizes <= max(2, COMMON * n_rows))
+    is_copied = is_rare & (np.bincount(kin, labels != labels[first[kin]]) == 0)
+
+    log_chance = 0  # of each such row, if its cells were drawn apart
+    for cells in columns:
+        values, counts = np.unique(cells, return_counts=True)
+        log_chance += np.log(counts[np.searchsorted(values, cells[first[is_copied]])] / n_rows)
+    is_copied[is_copied] = n_rows * np.exp(log_chance) < BY_CHANCE
+    return np.where(is_copied[kin], first[kin], np.arange(n_rows))
+
+
+def split_keeping_copies(
+    columns: Sequence[np.ndarray], labels: np.ndarray, seed: int, n_files: int
+) -> tuple[list[np.ndarray], list[str]]:
+    """The first file's parts, so that no test row is known by heart, and a note on its copies."""
+    groups = originals(columns, labels) if n_files < 3 else np.arange(len(labels))
+    if n_copies := np.count_nonzero(groups != np.arange(len(labels))):
+        note = f"copies of a row, kept in the same part as that row: {n_copies:,}"
+        return split_groups(groups, seed, n_files), [note]
+    return split_rows(len(labels), seed, n_files), []
 
 
 def assemble(

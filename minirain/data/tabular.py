@@ -12,7 +12,7 @@ from minirain.data.files import DataError, quote
 from minirain.data.kinds import CATEGORIES, NUMBERS, WHOLE_NUMBERS, kind_of
 from minirain.data.labels import read_labels, two_words
 from minirain.data.negatives import PER_POSITIVE, add_negatives, item_columns
-from minirain.data.splits import Data, assemble, originals, split_groups, split_rows
+from minirain.data.splits import Data, assemble, split_groups, split_keeping_copies, split_rows
 from minirain.data.table import Table
 
 LABEL, DROPPED = "label", "as asked"
@@ -31,15 +31,14 @@ def from_tables(
     if len(labels[0]) < 2:
         raise DataError(f"{name} has too few rows to learn from: {len(labels[0])}.")
     kinds = kinds_of(first, [(target, LABEL), *roles])
-    groups = np.arange(len(labels[0]))
-    if not kept and len(tables) < 3:
-        groups = originals([x.categories[1] for x in used_columns(first, kinds)], labels[0])
-    parts = split_groups(groups, seed, len(tables))
+    if kept:
+        parts, remarks = split_rows(len(labels[0]), seed, len(tables)), []
+    else:
+        cells = [column.categories[1] for column in used_columns(first, kinds)]
+        parts, copies = split_keeping_copies(cells, labels[0], seed, len(tables))
+        remarks = notes(kinds) + copies
     encoder = kept or replace(fit_encoder(first, kinds, parts[0]), label=label.name, words=words)
     files = [encoder.encode(table) for table in tables]
-    remarks = [] if kept else notes(kinds)
-    if n_copies := len(groups) - len(np.unique(groups)):
-        remarks.append(f"copies of a row, kept in the same part as that row: {n_copies:,}")
     return assemble(name, encoder, files, labels, parts, f"label {quote(label.name)}", remarks)
 
 

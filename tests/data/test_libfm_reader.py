@@ -154,3 +154,16 @@ def test_memory_follows_the_data(tmp_path):
 def test_equal_labels_point_to_negative_sampling(tmp_path):
     with pytest.raises(DataError, match="negative sampling"):
         load(write(tmp_path, "1 0:1 1:1\n" * 20))
+
+
+def test_copies_of_a_row_stay_in_one_part(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [f"{i} {i % 70}:1 {100 + i % 67}:1 200:{i % 50 / 100}\n" for i in range(300)]
+    data = load(write(tmp_path, "".join(rng.choice(rows, 600))))
+    parts = [set(part.labels.tolist()) for part in (data.train, data.validation, data.test)]
+    assert sum(map(len, parts)) == len(set.union(*parts)) and "copies of a row" in data.summary()
+
+
+def test_rows_that_differ_only_in_a_value_are_no_copies(tmp_path):
+    rows = [f"{i % 2} {i % 100}:1 {100 + i % 100}:1 200:{i / 1000}\n" for i in range(200)]
+    assert "copies" not in load(write(tmp_path, "".join(rows))).summary()
