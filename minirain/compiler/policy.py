@@ -14,7 +14,8 @@ from minirain.compiler.errors import CompileError, is_users
 from minirain.compiler.places import Places
 from minirain.compiler.recording import is_recording
 
-OWN = tuple(f"minirain.{x}" for x in ("autograd", "backend", "compiler", "models", "nn", "optim"))
+FOLDERS = "autograd", "backend", "compiler", "models", "nn", "optim", "runs"
+OWN = tuple(f"minirain.{folder}" for folder in FOLDERS)
 LARGE = 2**16  # elements in an optimizer's parameters
 
 

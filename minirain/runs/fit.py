@@ -18,6 +18,7 @@ from minirain.runs.checkpoint import State, fingerprint, read_checkpoint, requir
 from minirain.runs.folder import CHECKPOINT_FILE, FIGURE_FILE, METRICS_FILE
 from minirain.runs.memory import require_memory
 from minirain.runs.predictor import LabelScale, Predictor, load
+from minirain.runs.regularised import Regularised
 from minirain.runs.report import measure, write_figure, write_metrics
 from minirain.runs.settings import LOSSES, RULES, RunError, Settings, flag
 from minirain.training import Diverged, Run, rmse
@@ -41,9 +42,8 @@ def train(
     place = folders.workplace(folder, resume, overwrite)
     stored, state = read_checkpoint(place / CHECKPOINT_FILE) if resume else ({}, {})
     version = stored["began_in_version"] if state else FORMAT_VERSION
-    if version == 1:  # its columns were encoded by other rules
-        options["_kept"] = load(place).encoder
-    data = sources.load(source, seed=asked.seed, **options)
+    old = load(place) if version == 1 else None  # it was encoded and split by other rules
+    data = sources.load(source, seed=asked.seed, _kept=old.encoder if old else None, **options)
     say(data.summary())
     if state:
         require_same(stored, asked, data, place)
@@ -53,8 +53,6 @@ def train(
     require_memory(settings, data, device)
     given = (flag(k) if x is True else f"{flag(k)} {x}" for k, x in asdict(settings).items() if x)
     say("settings: " + " ".join(given))
-    if settings.split_rows and settings.rule == "winner":
-        say("warning: Copying the winner discards the other shares' work. Try --rule past-mean.")
     if resume:
         say("Resuming from the checkpoint." if state else "No epoch was saved yet, so starting.")
 
@@ -71,7 +69,8 @@ def train(
             write_archive(place / CHECKPOINT_FILE, header, {})
         try:
             encoding = options.get("encoding", "utf-8")
-            predictor = fit(data, settings, device, encoding, place, header, state)
+            scale = old.scale if old else LabelScale.fit(data.train.labels, settings.loss)
+            predictor = fit(data, settings, scale, device, encoding, place, header, state)
         except Diverged:
             folders.clear(place)  # there is no model to lose, so free it for another try
             raise
@@ -84,14 +83,13 @@ def train(
 def fit(
     data: Data,
     settings: Settings,
+    scale: LabelScale,
     device: str,
     encoding: str,
     folder: Path,
     header: dict[str, Any],
     state: State,
 ) -> Predictor:
-    scale = LabelScale.fit(data.train.labels, settings.loss)
-
     def make(seed: int) -> tuple[Any, Any]:
         model = settings.make_model(data.n_features, data.n_fields, seed)
         return model, settings.make_optimizer(model)
@@ -100,16 +98,16 @@ def fit(
         return Predictor(run.model, settings, data.encoder, data.n_fields, scale, encoding)
 
     def on_epoch(run: Run) -> None:
+        for sub in run.sub_models:
+            if isinstance(sub.optimizer, Regularised):
+                sub.optimizer.end_epoch()
         # The model first: if the checkpoint is then lost, resuming repeats this epoch and both.
         if run.best_epoch == run.epoch:
             best_of(run).save(folder)
         write_archive(folder / CHECKPOINT_FILE, header, run.state_dict())
-        say(
-            f"epoch {run.epoch:>3}: training loss {scale.shown(run.history.train_loss[-1]):#.5g},"
-            f" validation RMSE {run.history.validation[-1] * scale.std:#.5g}"
-            + " (best)"
-            * (run.best_epoch == run.epoch)
-        )
+        loss, error = scale.shown(run.history.train_loss[-1]), run.history.validation[-1]
+        scores = f"training loss {loss:#.5g}, validation RMSE {error * scale.std:#.5g}"
+        say(f"epoch {run.epoch:>3}: {scores}{' (best)' if run.best_epoch == run.epoch else ''}")
 
     rain = Rain(
         make,

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from minirain import nn
 from minirain.backend.devices import device_module
 from minirain.data import Splits
+from minirain.models import FM
 from minirain.models.deep_crossing import HIDDEN
 from minirain.runs.settings import RunError, Settings
 
@@ -47,11 +47,11 @@ def training_bytes(n_parameters: int, n_models: int, state_arrays: int = 2) -> i
 
 def n_state_arrays(settings: Settings) -> int:
     """How many arrays of a parameter's size the optimizer keeps: take a step, and count."""
-    layer = nn.Linear(3, 5, bias=False, seed=0)
-    optimizer = settings.make_optimizer(layer)
-    layer.weight.grad = np.ones(layer.weight.shape, np.float32)
+    model = FM(3, dim=5, seed=0)
+    optimizer = settings.make_optimizer(model)
+    model.factors.weight.grad = np.ones((3, 5), np.float32)
     optimizer.step()
-    return sum(np.shape(x) == layer.weight.shape for x in optimizer.state_dict().values())
+    return sum(np.shape(x) == (3, 5) for x in optimizer.state_dict().values())
 
 
 def memory_limit() -> int:

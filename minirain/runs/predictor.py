@@ -44,6 +44,13 @@ class LabelScale:
         mean, std, low, high = (float(f(labels)) for f in (np.mean, np.std, np.min, np.max))
         if loss == "logistic":
             return cls(low, high - low, low, high, logistic=True)
+        # An extreme that several rows share is a bound, as five stars are. Any other is only the
+        # largest so far, and a prediction may pass it, though not into another sign.
+        counts, span = np.unique(labels, return_counts=True)[1], high - low
+        if len(counts) > 2 and counts[0] == 1:
+            low = low - span if low < 0 else max(low - span, 0.0)
+        if len(counts) > 2 and counts[-1] == 1:
+            high = high + span if high > 0 else min(high + span, 0.0)
         return cls(mean, std, low, high)
 
     def standardise(self, labels: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from minirain.data import Splits
 from minirain.gathering import move_past_mean, move_to_mean
 from minirain.models import FM, MODELS, DeepCrossing
 from minirain.rain import copy_winner
+from minirain.runs.regularised import Regularised
 
 LEARNING_RATES = {"sgd": 0.02, "sgdm": 0.003, "adagrad": 0.05, "rmsprop": 0.001, "adam": 0.001}
 LOSSES = {"squared": nn.mse_loss, "logistic": nn.binary_cross_entropy_with_logits}
@@ -48,8 +49,10 @@ class Settings:
     sub_models: int = setting(1, int, "Rain's sub-models; 1 is plain training, the paper has 5")
     interval: int | None = setting(None, int, "epochs between Rain's gathers (default: by rule)")
     seed: int = setting(0, int, "fixes the split, the negatives and the training", least=0)
-    rule: str = setting("winner", tuple(RULES), "what a gather does; winner is the paper's rule")
+    rule: str = setting(None, tuple(RULES), "a gather (default: winner; with split rows past-mean)")
     split_rows: bool = setting(False, bool, "the sub-models share each epoch's rows between them")
+    weight_decay: float = setting(None, float, "share that FM's factors lose in an epoch", least=0)
+    averaging: float = setting(None, float, "earlier epochs' share in the kept weights", least=0)
 
     def __post_init__(self) -> None:
         for entry in fields(self):
@@ -57,12 +60,17 @@ class Settings:
             if value is not None or entry.default is not None:
                 value = checked(entry.name, value, kind, entry.metadata["least"])
                 object.__setattr__(self, entry.name, value)
-        if self.dropout and self.dropout >= 1:
-            raise RunError(f"--dropout must be below 1, not {self.dropout}.")
+        if self.rule is None:  # copying the winner would throw away the other shares' work
+            object.__setattr__(self, "rule", "past-mean" if self.split_rows else "winner")
+        for name in ("dropout", "weight_decay", "averaging"):
+            if (getattr(self, name) or 0) >= 1:
+                raise RunError(f"{flag(name)} must be below 1, not {getattr(self, name)}.")
         if self.sub_models == 1 and (self.split_rows or self.rule != "winner"):
             raise RunError("--rule and --split-rows need --sub-models of 2 or more.")
         if self.hidden and self.model == "fm":
             raise RunError("--hidden is for --model deep-crossing: FM has no hidden layers.")
+        if (self.weight_decay or self.averaging) and self.model != "fm":
+            raise RunError("--weight-decay and --averaging are for --model fm.")
         keywords = inspect.signature(optim.OPTIMIZERS[self.optimizer]).parameters
         if self.eps_root and "eps_root" not in keywords:
             raise RunError(f"--eps-root is for optimizers such as adam, not for {self.optimizer}.")
@@ -73,27 +81,31 @@ class Settings:
         rows, optimizer = len(data.train), self.optimizer
         if self.loss == "logistic" and not has_two_labels(data):
             raise RunError("--loss logistic needs exactly two labels.")
-        batch_size = self.batch_size or min(max(32, rows // 100), 256)
         # A small table's epoch is a few noisy steps, and its pairs grow late. Await a gather too.
         patience = max(30 if rows < FEW_ROWS else 5, (self.interval or 0) * (self.sub_models > 1))
         defaults = {
+            "batch_size": batch_size_for(rows),
             "interval": None if self.split_rows else 5 if self.rule == "winner" else 1,
             "loss": "logistic" if has_two_labels(data) else "squared",
             "lr": LEARNING_RATES.get(optimizer),
-            "eps_root": 0.0,
             "epochs": MOST_EPOCHS,
             "patience": None if self.epochs else patience,
-        }
-        # AdaGrad's first steps have the same size however small the gradient. With few rows, they
-        # fill the pairs with noise. A term under the root makes it start like SGD, at a rate
-        # that falls with the number of partners that each field has.
+        } | dict.fromkeys(("eps_root", "weight_decay", "averaging"), 0.0)
         has_few_rows = rows < max(FEW_ROWS, ROWS_PER_PAIR * math.comb(data.n_fields, 2))
         if has_few_rows and (self.model, optimizer, self.eps_root) == ("fm", "adagrad", None):
-            lr = self.lr or SOFTENED_RATE
-            sgd_rate = 2 / max(1, data.n_fields - 1)
-            defaults |= {"lr": lr, "eps_root": float(f"{(lr / sgd_rate) ** 2:.2g}")}
+            defaults |= self._for_few_rows(data.n_fields)
         unset: Any = {name: x for name, x in defaults.items() if getattr(self, name) is None}
-        return replace(self, batch_size=batch_size, **unset)
+        return replace(self, **unset)
+
+    def _for_few_rows(self, n_fields: int) -> dict[str, float]:
+        """AdaGrad's first steps have the same size however small the gradient, which fills the
+        pairs with noise. A term under the root makes it start like SGD, at a rate that falls with
+        the number of partners that each field has. The weight decay is in step with that rate.
+        """
+        lr, sgd_rate = self.lr or SOFTENED_RATE, 2 / max(1, n_fields - 1)
+        eps_root, decay = (lr / sgd_rate) ** 2, min(0.15 * sgd_rate, 0.1)
+        found = {"eps_root": eps_root, "weight_decay": decay, "averaging": 0.7}
+        return {"lr": lr} | {name: float(f"{x:.2g}") for name, x in found.items()}
 
     def make_model(self, n_features: int, n_fields: int, seed: int) -> nn.Module:
         given: Any = {"dropout": self.dropout, "hidden": self.hidden}
@@ -102,9 +114,18 @@ class Settings:
             return FM(n_features, self.dim, seed=seed, **options)
         return DeepCrossing(n_features, n_fields, self.dim, seed=seed, **options)
 
-    def make_optimizer(self, model: nn.Module) -> optim.Optimizer:
+    def make_optimizer(self, model: Any) -> Any:
         extra = {"eps_root": self.eps_root} if self.eps_root else {}
-        return optim.OPTIMIZERS[self.optimizer](model.parameters(), self.lr, **extra)
+        optimizer = optim.OPTIMIZERS[self.optimizer](model.parameters(), self.lr, **extra)
+        if self.weight_decay or self.averaging:
+            return Regularised(optimizer, model.factors.weight, self.weight_decay, self.averaging)
+        return optimizer
+
+
+def batch_size_for(rows: int) -> int:
+    if rows >= 3200:
+        return min(rows // 100, 256)
+    return math.ceil(rows / max(rows // 32, 1))  # a short last batch would be a very noisy step
 
 
 def checked(name: str, value: Any, kind: Any, least: int) -> Any:

@@ -23,7 +23,7 @@ from minirain.autograd import Tensor
 from minirain.backend import array_module, is_array
 from minirain.compiler.errors import is_users
 from minirain.nn import BatchNorm
-from minirain.optim import Optimizer
+from minirain.optim import Combined, Optimizer
 
 Members = list[tuple[Any, Any]]
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -49,7 +49,7 @@ def is_immutable(value: Any) -> bool:
 
 def is_the_librarys(holder: Any, key: Any) -> bool:
     """Whether the library made this member of its own holder, and so nothing else has it."""
-    if isinstance(holder, Optimizer):
+    if isinstance(holder, Optimizer | Combined):
         return key == "state"
     return isinstance(holder, Tensor | BatchNorm | dict | list)
 

@@ -23,6 +23,8 @@ def command(tmp_path):
     [
         ("", (copy_winner, 5, True, False)),
         ("--rule mean", (move_to_mean, 1, False, False)),
+        ("--split-rows", (move_past_mean, "auto", False, True)),
+        ("--rule winner --split-rows", (copy_winner, "auto", True, True)),
         ("--rule past-mean --split-rows", (move_past_mean, "auto", False, True)),
         ("--rule past-mean --split-rows --interval 2", (move_past_mean, 2, False, True)),
     ],

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from minirain import nn, optim, runs
+from minirain import FM, nn, optim, runs
 from minirain.cli import main
+from minirain.data import synthetic
 from minirain.data.splits import split_rows
+from minirain.runs.predictor import LabelScale
 from minirain.runs.report import auc
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -177,16 +179,47 @@ def test_without_a_header_the_label_may_be_left_out(cli):
     assert "has 4 columns" in cli("predict run wide.csv")[2]
 
 
-def test_defaults_match_least_squares_on_a_small_table_of_categories():
+@pytest.mark.parametrize("written", ["k{}", "{}"])
+def test_defaults_match_least_squares_on_a_small_table_of_ids(written):
     rng = np.random.default_rng(0)
     ids = rng.integers(60, size=(600, 2)) + [0, 60]
     label = rng.normal(size=120)[ids].sum(axis=1) + 0.5 * rng.normal(size=600)
-    table = {"a": [f"k{i}" for i in ids[:, 0]], "b": [f"k{i}" for i in ids[:, 1]], "y": label}
+    table = {"a": [*map(written.format, ids[:, 0])], "b": [*map(written.format, ids[:, 1])]}
+    table["y"] = label
     x, (train, _, test) = np.eye(120)[ids].sum(axis=1), split_rows(600, seed=0)
     errors = x[test] @ np.linalg.lstsq(x[train], label[train])[0] - label[test]
     assert (
         runs.train(table, "run", target="y").metrics["test_rmse"] < 1.1 * np.mean(errors**2) ** 0.5
     )
+
+
+@pytest.mark.parametrize(
+    ("labels", "bounds"),
+    [
+        ([1, 1, 3, 5, 5], [1, 5]),
+        ([0, 0, 3, 10], [0, 20]),
+        ([2, 3, 10], [0, 18]),
+        ([-2, 3, 4, 4], [-8, 4]),
+        ([-9, -5, -1], [-17, 0]),
+        ([3, 3, 3, 7], [3, 7]),
+    ],
+)
+def test_a_prediction_may_pass_only_an_extreme_that_one_row_has(labels, bounds):
+    scale = LabelScale.fit(np.array(labels), "squared")
+    assert scale.restore(np.array([-1e9, 1e9])).tolist() == bounds
+
+
+def test_weight_decay_and_averaging_by_hand(device):
+    model = FM(1, dim=1).to(device)
+    optimizer = runs.Settings(weight_decay=0.5, averaging=0.75).with_defaults(synthetic(100))
+    optimizer, kept = optimizer.make_optimizer(model), []
+    for arrived in (8, 4, 3):
+        model.factors.weight.data[...] = model.bias.data[...] = arrived
+        with optimizer.evaluating():
+            kept.append(model.factors.weight.item())
+        optimizer.end_epoch()
+        assert (model.factors.weight.item(), model.bias.item()) == (arrived / 2, arrived)
+    assert kept == [8, 7, 6]
 
 
 def test_defaults_find_the_pairs_in_a_small_log():
@@ -291,6 +324,8 @@ def test_divergence_keeps_the_best_model_or_frees_the_folder(cli, monkeypatch):
         ("train synthetic --out ratings.csv/run", "Cannot write"),
         (f"{TRAIN} --dim 0", "--dim must be a whole number of 1 or more"),
         (f"{TRAIN} --dropout 1", "--dropout must be below 1"),
+        (f"{TRAIN} --averaging 1", "--averaging must be below 1"),
+        (f"{TRAIN} --model deep-crossing --weight-decay 0.1", "are for --model fm"),
         (f"{TRAIN} --hidden 8", "FM has no hidden layers"),
         (f"{TRAIN} --model deep-crossing --hidden 8 0", "--hidden must be"),
         ("train ratings.csv --target user --out run --loss logistic", "two labels"),
