@@ -1,6 +1,5 @@
 """Refuse a model that cannot fit, before the system starts to swap or ends the process."""
 
-import os
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -55,9 +54,10 @@ def n_state_arrays(settings: Settings) -> int:
 
 
 def memory_limit() -> int:
-    """The machine's memory, or its container's if that is less. Windows tells neither."""
-    limits = [2**62]
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text("ascii")))
-    return min(limits)
+    """The machine's memory, or its container's if that is less."""
+    import psutil  # only now: `predict` can do without it
+
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text("ascii")))
+    return total
