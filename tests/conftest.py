@@ -55,3 +55,18 @@ def fast_path(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -
     if os.environ.get("MINIRAIN_COMPILER") != "off":
         monkeypatch.setenv("MINIRAIN_COMPILER", request.param)
     return "cpu"
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The trials that really ran."""
+    from minirain.experiments.runner import Runner
+
+    trials, results = [], Runner._results
+
+    def noting(self, new):
+        trials.extend(new.values())
+        return results(self, new)
+
+    monkeypatch.setattr(Runner, "_results", noting)
+    return trials

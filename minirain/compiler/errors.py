@@ -1,18 +1,26 @@
 """Errors that point at the user's own line."""
 
 import linecache
+import os
 import sys
+from functools import cache
 from types import FrameType
 
-LIBRARIES = {"minirain", "numpy", "cupy", *sys.stdlib_module_names}
+LIBRARIES = "minirain", "numpy", "cupy"
+STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
 
 
 class CompileError(RuntimeError):
     """A step does something that can't be recorded and replayed."""
 
 
+@cache
 def is_users(module_name: object) -> bool:
-    return str(module_name).partition(".")[0] not in LIBRARIES
+    package = str(module_name).partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return package not in LIBRARIES
+    file = str(getattr(sys.modules.get(package), "__file__", ""))  # a user's trace.py, say
+    return file.endswith(".py") and not file.startswith(STANDARD_LIBRARY)
 
 
 def users_line(frame: FrameType | None = None) -> tuple[str, int]:

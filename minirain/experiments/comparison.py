@@ -39,13 +39,19 @@ class Outcome:
     def test(self) -> np.ndarray:
         return self._measure([x.test for x in self.results])
 
+    @property
+    def missed_its_gathers(self) -> bool:
+        """Whether its rule was never tried, though it was meant to be."""
+        is_meant_to = self.method.n_models > 1 and self.method.rain.get("interval", 1) is not None
+        return is_meant_to and not any(x.history.gathers or x.diverged for x in self.results)
+
     def _measure(self, values: list[float]) -> np.ndarray:
         """A run that diverged scores infinity, whatever it had reached by then."""
         return np.where([x.diverged for x in self.results], math.inf, values)
 
     def cost_to_reach(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The work and the seconds until validation is as low as each seed's target."""
-        work, seconds = np.full((2, len(targets)), math.inf)
+        work, seconds = np.where(np.isnan([targets, targets]), math.nan, math.inf)
         for seed, result in enumerate(self.results):
             reached = np.flatnonzero(np.array(result.history.validation) <= targets[seed])
             if reached.size:
@@ -72,21 +78,30 @@ class Comparison:
         return best + (0.01 * abs(best) if self.tolerance is None else self.tolerance)
 
     def conclusion(self) -> str:
-        (baseline, base), *_ = self.outcomes.items()
-        name, best = min(self.outcomes.items(), key=lambda item: item[1].validation.mean())
-        if not np.isfinite(best.validation).all():
-            return "Every method diverged."
-        text = f"Best on validation: {name}, with {spread(best.validation, '.4g')}"
-        if best is base or not np.isfinite(base.validation).all():
-            return f"{text}."
-        ratio = best.work / base.work
-        work = "equal work" if ratio == 1 else f"{ratio:.3g} times the work"
-        text += f" against {spread(base.validation, '.4g')} for {baseline}, at {work}."
+        """The best method against the baseline, and against the second best."""
+        name, *others = sorted(self.outcomes, key=lambda x: self[x].validation.mean())
+        if not np.isfinite(self[name].validation).all():
+            return "Every method diverged, with one seed or more."
+        sentences = [f"Best on validation: {name}, with {spread(self[name].validation, '.4g')}."]
+        for rival in dict.fromkeys([next(iter(self.outcomes)), *others[:1]]):
+            if rival != name and np.isfinite(self[rival].validation).all():
+                sentences.append(self._against(self[name], rival))
+        if len(self[name].results) == 1 and len(sentences) > 1:
+            sentences.append("One seed can't tell that from chance.")
+        for name in (name for name, x in self.outcomes.items() if x.missed_its_gathers):
+            sentences.append(f"The runs of {name} ended before their first gather.")
+        return " ".join(sentences)
+
+    def _against(self, best: Outcome, name: Any) -> str:
+        rival = self[name]
+        ratio = rival.work / best.work
+        work = "equal work" if ratio == 1 else f"{ratio:.3g} times that work"
+        text = f"In comparison, {name} has {spread(rival.validation, '.4g')}, at {work}"
         if len(best.results) == 1:
-            return f"{text} One seed can't tell that from chance."
-        gains = base.validation - best.validation
-        is_clear = gains.mean() > best.validation.std(ddof=1) + base.validation.std(ddof=1)
-        return f"{text} The gap is {'larger than' if is_clear else 'within'} the spread over seeds."
+            return f"{text}."
+        gap = rival.validation.mean() - best.validation.mean()
+        is_clear = gap > best.validation.std(ddof=1) + rival.validation.std(ddof=1)
+        return f"{text}: the gap is {'larger than' if is_clear else 'within'} the seeds' spread."
 
     def table(self) -> Table:
         """Rows of text, with the header first. A cell is the mean ± the standard deviation."""
@@ -111,10 +126,11 @@ class Comparison:
         baseline, base = next(iter(self.outcomes.items()))
         margin = "1%" if self.tolerance is None else f"{self.tolerance:g}"
         cores = "all the cores" if base.results[0].settings["timed"] else "one core"
+        has_own_loss = any("loss" in x.method.rain for x in self.outcomes.values())
         return (
             f"Work counts passes over the training rows. The target is the best validation score "
             f"of {baseline}, within {margin}. Each run had {cores}. Seeds: {len(base.results)}."
-        )
+        ) + " A method with its own loss has that as its training loss." * has_own_loss
 
     def figure(self) -> Any:
         """A matplotlib Figure: the training loss and the validation score, by work and by time."""

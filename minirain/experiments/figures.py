@@ -31,7 +31,8 @@ def grid_figure(rows: list[list[Panel]], title: str = "", score: str = "score") 
     for axes, (heading, comparison, y, x) in zip(grid.flat, sum(rows, []), strict=True):
         curves = [_curve(outcome, y, x) for outcome in comparison.outcomes.values()]
         for curve, colour, dashes in zip(curves, cycle(COLOURS), cycle(DASHES)):
-            axes.plot(*curve, color=colour, linestyle=dashes, linewidth=1.6)
+            marker = "o" if len(curve[0]) == 1 else None  # one epoch makes no line
+            axes.plot(*curve, color=colour, linestyle=dashes, linewidth=1.6, marker=marker)
         _frame(axes, [values for _, values in curves], y)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=x != "seconds", steps=[1, 2, 5]))
         tidy(axes, labels.get(x, x), labels.get(y, y), heading)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from minirain.data import Dataset
 from minirain.experiments.results import Result
 from minirain.nn import Module
@@ -31,8 +33,10 @@ class Method:
 
     def __post_init__(self) -> None:
         require_counts(n_models=self.n_models, epochs=self.epochs)
-        if len(self.rates) == 0 or not all(0 < lr < math.inf for lr in self.rates):
-            raise ValueError(f"rates must be one or more numbers above 0, not {self.rates}.")
+        if isinstance(self.model, Module):
+            raise TypeError("model must build a new model: give a function of `seed`, or a class.")
+        if np.ndim(self.rates) != 1 or not _are_positive(self.rates):
+            raise ValueError(f"rates must be a list of numbers above 0, not {self.rates}.")
         if self.n_models == 1 and self.rain.keys() & {"rule", "interval", "split_rows"}:
             raise ValueError("One model never gathers. Give this method n_models of 2 or more.")
         if shared := self.rain.keys() & {"n_models", "metric", "seed", "device", "n_jobs"}:
@@ -42,6 +46,10 @@ class Method:
     def work_per_epoch(self) -> int:
         """Work is counted in passes over the training rows, by all sub-models together."""
         return 1 if self.rain.get("split_rows") else self.n_models
+
+
+def _are_positive(rates: Sequence[float]) -> bool:
+    return len(rates) > 0 and all(0 < lr < math.inf for lr in rates)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Hashable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,10 @@ def compare(
     given = methods.values() if isinstance(methods, Mapping) else []
     if not given or not all(isinstance(x, Method) for x in given):
         raise TypeError('Give the methods as a dict, such as {"Adam": Method(model, optim.Adam)}.')
+    if not (tolerance is None or (isinstance(tolerance, Real) and tolerance >= 0)):
+        raise ValueError(f"tolerance must be a number of 0 or more, not {tolerance!r}.")
+    for name, method in methods.items():
+        _require_new_models(name, method)
     task = Task(*_parts(data), batch_size, loss, metric or default_metric(loss), device)
     runner = Runner(Path(folder).expanduser() if folder else None, n_jobs, progress)
     epochs = {name: x.epochs or work // x.work_per_epoch for name, x in methods.items()}
@@ -56,7 +61,8 @@ def compare(
         raise ValueError(f"A work of {work} doesn't pay for one epoch of {short[0]}. Raise it.")
 
     sweeps: dict[Hashable, Sweep] = {name: {} for name in methods}
-    tuning_epochs = {name: max(n * (tuning_work or work) // work, 1) for name, n in epochs.items()}
+    tuning_work = min(tuning_work or work, work)
+    tuning_epochs = {name: max(n * tuning_work // work, 1) for name, n in epochs.items()}
     grids = {name: sorted(set(map(float, x.rates))) for name, x in methods.items()}
     untried = {name: grid for name, grid in grids.items() if len(grid) > 1}
     for _ in range(1 + MOST_WIDENINGS):
@@ -67,10 +73,11 @@ def compare(
         ]
         for (name, trial), result in zip(trials, runner.run(trials, "tuning"), strict=True):
             sweeps[name][trial.lr] = math.inf if result.diverged else result.validation
-        untried = {name: [lr] for name in untried if (lr := _beyond_the_edge(sweeps[name]))}
+        untried = {name: more for name in untried if (more := _beyond_the_edges(sweeps[name]))}
     for name in untried:
-        message = f"The best rate of {name}, {_best(sweeps[name]):g}, is still at the grid's edge."
-        warnings.warn(f"{message} Give it rates further out.", stacklevel=2)
+        if (lr := _best(sweeps[name])) in (min(sweeps[name]), max(sweeps[name])):
+            message = f"The best rate of {name}, {lr:g}, is still at the grid's edge."
+            warnings.warn(f"{message} Give it rates further out.", stacklevel=2)
 
     rates = {name: _best(sweeps[name]) if sweeps[name] else grids[name][0] for name in methods}
     trials = [  # seed by seed, so that a slow spell of the machine hits every method
@@ -94,15 +101,31 @@ def _parts(data: Any) -> tuple[Any, Any, Any]:
     return train, validation, test[0] if test else None
 
 
+def _require_new_models(name: Hashable, method: Method) -> None:
+    """Otherwise each run would start where the last one ended."""
+    first, second = (
+        [*x.parameters(), *(layer for layer in x.modules() if isinstance(layer, nn.BatchNorm))]
+        for x in (method.model(seed=0), method.model(seed=0))
+    )
+    if {id(x) for x in first if getattr(x, "requires_grad", True)} & set(map(id, second)):
+        raise ValueError(
+            f"The models of {name} share layers, so one run would train them for the next. Build "
+            "every layer anew at each call, and copy pretrained weights with load_state_dict."
+        )
+
+
 def _best(sweep: Sweep) -> float:
-    return min(sorted(sweep), key=sweep.__getitem__)
+    """The middle one of those that tie; but the lowest, if all diverged."""
+    lowest = min(sweep.values())
+    ties = sorted(lr for lr in sweep if sweep[lr] == lowest)
+    return ties[(len(ties) - 1) // 2 if lowest < math.inf else 0]
 
 
-def _beyond_the_edge(sweep: Sweep) -> float | None:
-    """The grid's next rate, if its best is its lowest or its highest."""
-    rates = sorted(sweep)
+def _beyond_the_edges(sweep: Sweep) -> list[float]:
+    """The grid's next rate on each side whose last rate is as good as any."""
+    rates, best, more = sorted(sweep), _best(sweep), []
     for edge, neighbour in (rates[:2], rates[:-3:-1]):
-        if edge == _best(sweep):
+        if edge == best or sweep[edge] == sweep[best] < math.inf:
             ratio = min(max(edge / neighbour, neighbour / edge, 1.5), 10)
-            return float(f"{edge * ratio if edge > neighbour else edge / ratio:.2g}")
-    return None
+            more.append(float(f"{edge * ratio if edge > neighbour else edge / ratio:.2g}"))
+    return more

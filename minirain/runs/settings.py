@@ -81,6 +81,8 @@ class Settings:
         rows, optimizer = len(data.train), self.optimizer
         if self.loss == "logistic" and not has_two_labels(data):
             raise RunError("--loss logistic needs exactly two labels.")
+        if self.split_rows and rows < 2 * self.sub_models:
+            raise RunError(f"{rows} training rows are too few to split. Lower --sub-models.")
         # A small table's epoch is a few noisy steps, and its pairs grow late. Await a gather too.
         patience = max(30 if rows < FEW_ROWS else 5, (self.interval or 0) * (self.sub_models > 1))
         defaults = {

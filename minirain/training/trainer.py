@@ -41,6 +41,8 @@ class Trainer:
         require_counts(n_models=rain.n_models)
         if rain.unit not in ("epochs", "steps"):
             raise ValueError(f'unit must be "epochs" or "steps", not {rain.unit!r}.')
+        if not callable(rain.rule):
+            raise TypeError(f"rule must be a function, such as move_past_mean, not {rain.rule!r}.")
         self.rain, self.loss = rain, rain.loss
         self.data = checked_dataset(train, "training").to(rain.device)
         self.n_shares = rain.n_models if rain.split_rows else 1

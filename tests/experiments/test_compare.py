@@ -4,7 +4,7 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import joblib
 import numpy as np
@@ -55,6 +55,15 @@ def test_the_grid_grows_until_its_best_is_inside(rates, tried):
 def test_a_best_rate_that_stays_at_the_edge_gets_a_warning():
     with pytest.warns(UserWarning, match="a, 1e-06, is still at the grid's edge"):
         tuned([1e-13, 1e-12])
+
+
+def test_a_grid_whose_rates_all_tie_grows_on_both_sides():
+    outcome = tuned([0.0005, 0.005], metric=lambda predictions, _: float(predictions[0] < 0.9))
+    assert outcome.validation.tolist() == [0] and min(outcome.sweep) < 0.0005
+
+
+def test_tuning_is_never_longer_than_the_run():
+    assert tuned([0.1, 0.5, 0.8], tuning_work=50).sweep == tuned([0.1, 0.5, 0.8]).sweep
 
 
 def test_each_method_has_its_own_rate():
@@ -136,15 +145,27 @@ def test_the_cost_of_reaching_the_baselines_best():
 @pytest.mark.parametrize(
     ("other", "words"),
     [
-        (by_hand([1.0], [1.1]), "other.* at equal work. The gap is larger than the spread"),
-        (by_hand([1.0], [2.9], n_models=5), "5 times the work. The gap is within the spread"),
-        (by_hand([3.0], [3.1]), r"base, with 2.050 ± 0.071\.$"),
+        (by_hand([1.0], [1.1]), "other.* base has .* equal work: the gap is larger than"),
+        (by_hand([1.0], [2.9], n_models=5), "0.2 times that work: the gap is within"),
+        (by_hand([3.0], [3.1]), "base, with 2.050 ± 0.071. In comparison, other has 3.050"),
+        (by_hand([1.0], [1.1], n_models=5), "other ended before their first gather"),
     ],
 )
 def test_the_conclusion_claims_no_more_than_the_seeds_show(other, words):
     assert re.search(
         words, Comparison({"base": by_hand([2.0], [2.1]), "other": other}).conclusion()
     )
+
+
+def test_the_conclusion_says_when_the_second_best_is_as_good():
+    outcomes = {"base": by_hand([9], [9]), "a": by_hand([1], [2]), "b": by_hand([1], [2.1])}
+    assert re.search("base has.*larger than.* b has.*within", Comparison(outcomes).conclusion())
+
+
+def test_there_is_no_target_where_the_baseline_diverged():
+    base = by_hand([2.0], [2.0])
+    base.results[1].diverged = True
+    assert Comparison({"base": base, "other": by_hand([1], [1])}).table()[2][-1] == "n/a"
 
 
 def test_the_figure_keeps_its_frame_and_its_colours_and_names_stay_text():
@@ -166,6 +187,11 @@ def test_the_figure_keeps_its_frame_and_its_colours_and_names_stay_text():
         (lambda: replace(SGD, rain=SPLIT), "n_models of 2"),
         (lambda: replace(SGD, rain={"metric": max}), "metric"),
         (lambda: quickly({"five": replace(SGD, n_models=5)}), "one epoch of five"),
+        (lambda: replace(SGD, rates=0.1), "a list"),
+        (lambda: replace(SGD, model=fm()), "build a new model"),
+        (lambda: quickly({"a": replace(SGD, model=cache(fm))}), "a share layers"),
+        (lambda: quickly({"a": replace(SGD, n_models=2, rain={"rule": "mean"})}), "a function"),
+        (lambda: quickly({"a": SGD}, tolerance="1%"), "tolerance"),
         (lambda: quickly([SGD]), "as a dict"),
         (lambda: quickly({"a": SGD}, data=DATA.train), "validation"),
         (lambda: quickly({"a": SGD}, seeds=0), "seeds"),
@@ -188,6 +214,7 @@ def test_a_sweep_takes_a_metric_and_seeds_and_a_huge_loss_has_diverged():
     assert tuned([0.25, 0.5, 8.66e11]).sweep[8.66e11] == math.inf
 
 
+@pytest.mark.filterwarnings("error:The workers")
 def test_processes_and_a_cluster_give_the_result_of_this_process():
     distributed = pytest.importorskip("distributed")
 

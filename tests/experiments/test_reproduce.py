@@ -7,7 +7,7 @@ import pytest
 from minirain import FM, demo, optim
 from minirain.cli import main
 from minirain.data import load, synthetic
-from minirain.experiments import Method, compare, read_result, runner
+from minirain.experiments import Method, compare, read_result
 from minirain.experiments.settings import Size, plain_methods, shrink, with_small_labels
 from minirain.experiments.variants import VARIANTS
 
@@ -59,11 +59,9 @@ def test_the_report_has_what_the_histories_say(command, tmp_path):
     assert all((out / name).read_bytes().startswith(b"\x89PNG") for name in images)
 
 
-def test_with_a_fixed_rate_rain_runs_once_for_both_protocols(command, monkeypatch):
-    ran, run = [], runner._run
-    monkeypatch.setattr(runner, "_run", lambda task: ran.append(task[1]) or run(task))
+def test_with_a_fixed_rate_rain_runs_once_for_both_protocols(command, trained):
     assert main([*command, "--rates", "0.05", "--variants", "rain", "--seeds", "1"]) == 0
-    assert [trial.method.n_models for trial in ran] == [1, 5]
+    assert [trial.method.n_models for trial in trained] == [1, 5]
 
 
 @pytest.mark.parametrize("flags", ["--rates adma=0.1", "--rates -1", "--rates x", "--seeds 0"])
@@ -75,7 +73,7 @@ def test_bad_flags_are_refused(command, flags):
 def test_a_cell_that_diverges_is_a_result(command, tmp_path):
     assert main([*command, "--rates", "1e30", "--variants", "rain"]) == 0
     report = (tmp_path / "out" / "report.md").read_text(encoding="utf-8")
-    assert "FM, SGD. Every method diverged." in report
+    assert "FM, SGD. Every method diverged," in report
 
 
 def test_each_control_is_what_its_name_says():

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
-from functools import partial
+from functools import partial, update_wrapper
 from pathlib import Path
 from types import ModuleType
 
@@ -16,7 +16,7 @@ import pytest
 
 from minirain import FM, optim
 from minirain.data import synthetic
-from minirain.experiments import Method, compare, identity, read_result, runner
+from minirain.experiments import Method, compare, identity, read_result
 from minirain.runs import RunError
 
 DATA = synthetic(200)
@@ -55,14 +55,6 @@ def slowing(by):
 model = partial(FM, 1340, 2, dropout=0.18)
 method = Method(model, Own, [0.1], n_models=2, rain={"rule": slowing(0.19), "interval": 1})
 """
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    """The trials that really ran."""
-    trials, run = [], runner._run
-    monkeypatch.setattr(runner, "_run", lambda task: trials.append(task[1]) or run(task))
-    return trials
 
 
 @pytest.fixture
@@ -129,6 +121,56 @@ def test_workers_do_not_keep_a_module_from_before_an_edit(run, tmp_path, monkeyp
         (tmp_path / "own_metric.py").write_text(f"def metric(a, b): return {number}")
         module = importlib.reload(importlib.import_module("own_metric"))
         assert run(metric=module.metric, seeds=2, n_jobs=2).validation.tolist() == [number] * 2
+
+
+def test_a_global_that_only_this_process_has_set_still_counts(run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "set_metric.py").write_text("X = 1\ndef metric(a, b): return X")
+    module = importlib.import_module("set_metric")
+    module.X = 22
+    with pytest.warns(UserWarning, match="workers can't get the same code"):
+        assert run(metric=module.metric, seeds=2, n_jobs=2).validation.tolist() == [22] * 2
+
+
+def test_a_notebooks_code_is_the_same_in_a_worker(run, recwarn):
+    run(users_method(USERS_CODE.replace("@cache", "")), seeds=2, n_jobs=2)
+    assert not [x for x in recwarn if "worker" in str(x.message)]
+
+
+def test_code_that_cannot_be_sent_to_a_worker_runs_here(run):
+    with pytest.warns(UserWarning, match="take turns"):
+        assert np.isfinite(run(users_method(), seeds=2, n_jobs=2).validation).all()
+
+
+def test_a_named_partial_counts_with_its_settings():
+    named = (update_wrapper(partial(optim.cosine, final_lr=x), optim.cosine) for x in (0, 1))
+    assert len(set(map(identity.digest, named))) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        ("package/inner.py", "from package import inner as m"),
+        ("my-packages/outer.py", "import outer as m"),
+        ("wave.py", "import wave as m"),
+    ],
+)
+def test_an_edit_is_seen_wherever_the_module_is(tmp_path, file, line):
+    code = "import sys; sys.path.append('my-packages')\n"
+    code += f"def f():\n    {line}\n    return m.X\n"
+    code += "from minirain.experiments.identity import digest; print(digest(f))"
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    digests = set()
+    for number in (1, 22):
+        (tmp_path / file).write_text(f"X = {number}")
+        digests.add(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize("lookup", ["globals()['f']", "importlib.import_module('f')"])
+def test_code_that_finds_code_by_name_has_no_digest(lookup):
+    with pytest.raises(identity.NoDigest, match="method uses"):
+        identity.digest(users_method(f"import importlib\ndef method(): return {lookup}"))
 
 
 def test_another_process_finds_the_same_digest(monkeypatch):

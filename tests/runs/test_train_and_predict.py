@@ -324,6 +324,7 @@ def test_divergence_keeps_the_best_model_or_frees_the_folder(cli, monkeypatch):
         ("train synthetic --out ratings.csv/run", "Cannot write"),
         (f"{TRAIN} --dim 0", "--dim must be a whole number of 1 or more"),
         (f"{TRAIN} --dropout 1", "--dropout must be below 1"),
+        (f"{TRAIN} --split-rows --sub-models 200", "too few to split"),
         (f"{TRAIN} --averaging 1", "--averaging must be below 1"),
         (f"{TRAIN} --model deep-crossing --weight-decay 0.1", "are for --model fm"),
         (f"{TRAIN} --hidden 8", "FM has no hidden layers"),
