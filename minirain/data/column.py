@@ -3,17 +3,20 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
 
 from minirain.data.files import LARGEST_NUMBER, DataError, quote
 
-GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # in a column of numbers
+GAPS = {"", "na", "n/a", "nan", "null", "none", "?", "-", ".", "\\n"}  # in a column of numbers
+GAPS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")  # 1,234.5
 EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or over a thousand?
 EITHER_WAY_WITH_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 
 
@@ -24,7 +27,7 @@ class Column:
     codes: np.ndarray  # for each row, its place in `cells`
     lines: np.ndarray  # for each row, where it came from
     place: str  # what messages put before a line's number
-    delimiter: str
+    may_group_with_points: bool  # as files with semicolons or decimal commas mostly do
     decimal: str | None  # the user's --decimal
     usual_mark: str | None = None  # the training file's, for cells that could be read either way
 
@@ -82,8 +85,7 @@ class Column:
             if fraction := FRACTION.fullmatch(cell):
                 return fraction[1]
         if not self.usual_mark:
-            # Spreadsheets that write semicolons mostly group thousands with a point.
-            in_doubt = EITHER_WAY if self.delimiter == ";" else EITHER_WAY_WITH_COMMA
+            in_doubt = EITHER_WAY if self.may_group_with_points else EITHER_WAY_WITH_COMMA
             advice = 'Say which with --decimal "." or --decimal ","'
             self.refuse(self.matches(in_doubt), f"could be a fraction or thousands. {advice}")
         return self.usual_mark or ("." if self.matches(EITHER_WAY).any() else None)
@@ -112,6 +114,8 @@ def number(cell: str, decimal_mark: str) -> float:
     if (grouped := GROUPED.fullmatch(cell)) and grouped[1] == other_mark:
         cell = cell.replace(other_mark, "")
     try:
+        if DATE.fullmatch(cell):
+            return date.fromisoformat(cell).toordinal()
         value = float(TRUTHS.get(cell.lower(), cell).replace(decimal_mark, "."))
     except ValueError:
         return np.nan

@@ -81,8 +81,9 @@ def find_header(top: list[str], names: Sequence[str], path: Path) -> tuple[list[
     if not candidates:
         raise DataError(
             f"{path} has no column {quote(names[0])}: none of its first {HEADER_WITHIN} lines "
-            f"names it. It begins {quote(''.join(top[:1]).strip())}. To train on a file with no "
-            "header, give positions: 0 is the first column, and -1 the last."
+            f"names it. It begins {quote(''.join(top[:1]).strip())}. Columns are split at commas, "
+            "semicolons, tabs or |. To train on a file with no header, give positions: 0 is the "
+            "first column, and -1 the last."
         )
     return min(candidates)[1]
 
@@ -108,9 +109,11 @@ def to_width(records: Records, header: list[str], delimiter: str, path: Path) ->
         if len(cells) == width:
             yield line, cells
         elif any(cells[width:]) or (len(cells) < n_named and any(cells)):
+            advice = f"A cell that holds {delimiter!r} needs quotes, and each column a name"
+            advice = advice if len(cells) > width else "Complete the row, or remove it"
             raise DataError(
                 f"{path}, line {line}: {quote(delimiter.join(cells))} has {len(cells)} cells, but "
-                f"the header has {width}. A cell that holds {delimiter!r} needs quotes."
+                f"the header has {width}. {advice}."
             )
         elif len(cells) > 1 or any(cells) or width == 1:
             yield line, (cells + [""] * width)[:width]

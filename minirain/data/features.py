@@ -83,7 +83,7 @@ class Frequent(Numbers):
 
     numbers: list[float]
     weight: float
-    span: list[float]  # an id far beyond the training rows must not be taken for a huge amount
+    span: list[float]  # where the slope ends, so that a far id is not taken for a huge amount
     mostly_repeat: bool  # so that a number with no feature is worth a remark
 
     @property
@@ -112,7 +112,8 @@ def fit_features(column: Column, kind: str, rows: np.ndarray) -> list[Features]:
     line = column.name, float(numbers.mean()), float(numbers.std()) or 1.0
     features: list[Features] = [Numbers(*line)]
     if kind == WHOLE_NUMBERS and (often := distinct[counts >= OFTEN].tolist()):
-        span, mostly_repeat = distinct[[0, -1]].tolist(), 2 * len(distinct) < len(numbers)
+        low, high = distinct[[0, -1]].tolist()
+        span, mostly_repeat = [2 * low - high, 2 * high - low], 2 * len(distinct) < len(numbers)
         features = [Frequent(*line, often, FREQUENT_WEIGHT, span, mostly_repeat)]
     quantiles = np.unique(np.quantile(numbers, np.linspace(0, 1, N_QUANTILES)))
     if len(distinct) > 2:

@@ -4,17 +4,18 @@ import re
 
 import numpy as np
 
-from minirain.data.column import Column, name_key
+from minirain.data.column import DATE, Column, name_key
 
 CATEGORIES, NUMBERS, WHOLE_NUMBERS = "categories", "numbers", "whole numbers"
+AMOUNT = re.compile(r"([A-Z]{3} |[A-Z]\$ ?)[\d.,]+[.,]\d\d|[\d.,]+[.,]\d+ [A-Za-z]{1,3}")  # 5.2 kg
 # Looser than what can be read, so that "$5" or "1 200" is reported, not taken for a category.
 NUMBER_LIKE = re.compile(
-    r"[-+\u2212($\u20ac\xa3\s]*(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?[\s%$\u20ac\xa3)]*"
+    r"[-+\u2212($\u20ac\xa3\xa5\u20b9\s]*(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
+    r"[\s%$\u20ac\xa3)]*"
+    f"|{AMOUNT.pattern}|{DATE.pattern}"
 )
-CODE = re.compile(
-    r"[A-Z][^a-z]{0,30}\d[A-Z]?|\d+[A-Z]|\d+-\d+|\d{16,}"
-)  # the last is too long for a float
-ROW_NAME = re.compile(r"(.*[\W_])?id|unnamed: 0")
+CODE = re.compile(r"[A-Z][^a-z]{0,30}\d[A-Z]?|\d+[A-Z]|\d+-\d+|\d{16,}")  # too long for a float
+ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[Dd]")  # id, order_id, CustomerID
 
 
 def kind_of(column: Column) -> str:
@@ -24,7 +25,8 @@ def kind_of(column: Column) -> str:
         return "it never varies"
     filled = ~column.is_gap
     n_rows, n_distinct = filled.sum(), len(np.unique(places[filled]))
-    n_numbers, n_codes = column.matches(NUMBER_LIKE).sum(), column.matches(CODE).sum()
+    n_numbers = column.matches(NUMBER_LIKE).sum()
+    n_codes = (column.matches(CODE) & ~column.matches(AMOUNT)).sum()
     if n_numbers <= 0.8 * n_rows or n_codes > max(2, 0.01 * n_rows):
         is_unique = n_distinct > max(1, 0.9 * n_rows)
         return "nearly every row has its own value" if is_unique else CATEGORIES
@@ -34,7 +36,15 @@ def kind_of(column: Column) -> str:
         return NUMBERS
     if name_key(column.name) == "timestamp":
         return "it is a timestamp"
-    counts_up = np.ptp(numbers) < 2 * n_rows or np.ptp(np.diff(numbers)) == 0
-    if n_distinct == len(places) and (counts_up or ROW_NAME.fullmatch(name_key(column.name))):
+    if n_distinct > 2 and numbers_the_rows(column.name, numbers, n_distinct / len(places)):
         return "it numbers the rows"
     return WHOLE_NUMBERS if n_distinct > 2 else CATEGORIES
+
+
+def numbers_the_rows(name: str, numbers: np.ndarray, distinct_share: float) -> bool:
+    """In a file that is sorted by its label, such a column would give the label away."""
+    steps = np.diff(numbers)
+    counts = distinct_share >= 0.5 and np.mean(steps == np.median(steps)) > 0.9  # it may restart
+    has_few_gaps = np.ptp(numbers) < 2 * len(numbers)
+    is_id = distinct_share > 0.95 and (has_few_gaps or ID_NAME.fullmatch(name))
+    return bool(counts or is_id or name_key(name) == "unnamed: 0")

@@ -39,9 +39,9 @@ def add_negatives(
 
 
 def item_columns(log: Table, user: str, item: str) -> list[Column]:
-    """Those that differ less than half as much within an item as within a user."""
+    """Those that differ less within an item than within a user, by a tenth or more."""
     others = [column for column in log.columns if column not in (log[user], log[item])]
-    return [x for x in others if spread(x, log[item]) < spread(x, log[user]) / 2]
+    return [x for x in others if spread(x, log[item]) < 0.9 * spread(x, log[user])]
 
 
 def spread(column: Column, by: Column) -> float:

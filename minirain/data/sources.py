@@ -10,7 +10,7 @@ from typing import Any
 from minirain.data.column import name_key
 from minirain.data.download import PUBLISHED, download
 from minirain.data.encoders import Encoded, Encoder, IdEncoder, TableEncoder
-from minirain.data.files import DataError
+from minirain.data.files import DataError, quote, say
 from minirain.data.generator import synthetic
 from minirain.data.kinds import CATEGORIES, NUMBERS
 from minirain.data.labels import read_labels
@@ -120,12 +120,15 @@ def split_files(folder: Path) -> list[Path]:
         [name for name in names if re.search(rf"(?i)(?<![a-z]){word}", name)]
         for word in ("train", "(valid|(val|dev)(?![a-z]))", "test")
     ]
-    if [len(matches) for matches in found] not in ([1, 1, 1], [1, 0, 1]):
+    files = [folder / name for matches in found for name in matches]
+    if list(map(len, found)) not in ([1, 1, 1], [1, 0, 1]) or len(set(files)) < len(files):
         raise DataError(
-            f"{folder} must hold one file each with train, validation and test in its name; the "
+            f"{folder} must hold one file each with train, validation and test in its name, and "
+            "no name may have two of them. The "
             "validation file may be left out. Otherwise give the path of a single file."
         )
-    return [folder / name for matches in found for name in matches]
+    say(f"Reading {', '.join(quote(file.name) for file in files)}.")
+    return files
 
 
 def from_libfm(files: list[Path], name: str, seed: int, encoding: str, kept: Any = None) -> Data:

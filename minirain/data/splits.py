@@ -11,7 +11,8 @@ from minirain.data.files import DataError
 
 FEWEST_ROWS = 10
 COMMON = 0.05  # of the rows
-BY_CHANCE = 0.1  # how many such rows there would be if the columns were shuffled apart
+BEYOND_CHANCE = 3  # times as many repeats as there would be if the columns were shuffled apart
+AGREEING = 0.8  # of a row's copies, in their label
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 NEEDS_FIXED_FIELDS = (
     "Deep Crossing needs fixed fields: rows all of one length, with each id always at the same "
@@ -63,7 +64,7 @@ def originals(columns: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
     """For each row, the first row that it is a copy of, or else itself. Cells are integers.
 
     Equal rows are separate observations, not copies, where chance explains them (a few columns
-    with a few values each), where they are common, or where such rows differ in their labels.
+    with a few values each), where they are common, or where their labels often differ.
     """
     n_rows = len(labels)
     hashes = np.zeros(n_rows, np.uint64)
@@ -72,14 +73,19 @@ def originals(columns: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
     _, first, kin, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    is_rare = (sizes > 1) & (sizes <= max(2, COMMON * n_rows))
-    is_copied = is_rare & (np.bincount(kin, labels != labels[first[kin]]) == 0)
+    is_copied = (sizes > 1) & (sizes <= max(2, COMMON * n_rows))
+    if not is_copied.any():
+        return np.arange(n_rows)
 
-    log_chance = 0  # of each such row, if its cells were drawn apart
+    in_order = labels[np.lexsort([labels, kin])]
+    medians = in_order[np.cumsum(sizes) - 1 - sizes // 2]
+    is_copied &= np.bincount(kin, labels == medians[kin]) >= AGREEING * sizes
+
+    log_chance = np.zeros(is_copied.sum())  # of each such row, if its cells were drawn apart
     for cells in columns:
         values, counts = np.unique(cells, return_counts=True)
         log_chance += np.log(counts[np.searchsorted(values, cells[first[is_copied]])] / n_rows)
-    is_copied[is_copied] = n_rows * np.exp(log_chance) < BY_CHANCE
+    is_copied[is_copied] = sizes[is_copied] - 1 > BEYOND_CHANCE * n_rows * np.exp(log_chance)
     return np.where(is_copied[kin], first[kin], np.arange(n_rows))
 
 

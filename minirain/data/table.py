@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from minirain.data.column import Column, name_key
 from minirain.data.delimited import Records, read_records
 from minirain.data.files import DataError, open_text, quote, read_line
 
+DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?|-?0,\d+")
 GAPS_IN_MEMORY = ("None", "nan", "<NA>", "NaT")
 
 
@@ -80,9 +82,11 @@ def collect(
     for line, cells in records:
         codes.extend([d.setdefault(c, len(d)) for d, c in zip(distinct, cells, strict=True)])
         lines.append(line)
+    first_cells = (cell for cells in distinct for cell in islice(cells, 100))
+    points = delimiter == ";" or any(map(DECIMAL_COMMA.fullmatch, first_cells))
     by_column, rows = np.asarray(codes).reshape(-1, len(header)).T, np.asarray(lines)
     return [
-        Column(name or f"Unnamed: {i}", list(d), by_column[i], rows, place, delimiter, marks[i])
+        Column(name or f"Unnamed: {i}", list(d), by_column[i], rows, place, points, marks[i])
         for i, (name, d) in enumerate(zip(header, distinct, strict=True))
         if name or any(d)
     ]

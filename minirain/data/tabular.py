@@ -10,7 +10,7 @@ from minirain.data.encoders import TableEncoder
 from minirain.data.features import fit_features
 from minirain.data.files import DataError, quote
 from minirain.data.kinds import CATEGORIES, NUMBERS, WHOLE_NUMBERS, kind_of
-from minirain.data.labels import read_labels, two_words
+from minirain.data.labels import read_labels, refuse_totals, two_words
 from minirain.data.negatives import PER_POSITIVE, add_negatives, item_columns
 from minirain.data.splits import Data, assemble, split_groups, split_keeping_copies, split_rows
 from minirain.data.table import Table
@@ -28,6 +28,8 @@ def from_tables(
     first, label = tables[0], tables[0][target]
     words = two_words(label)
     labels = [read_labels(table[target].read_like(label.mark), words) for table in tables]
+    for table, own in zip(tables, labels, strict=True):
+        refuse_totals(table, table[target], own)
     if len(labels[0]) < 2:
         raise DataError(f"{name} has too few rows to learn from: {len(labels[0])}.")
     kinds = kinds_of(first, [(target, LABEL), *roles])

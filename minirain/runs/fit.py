@@ -15,10 +15,10 @@ from minirain.rain import Rain
 from minirain.runs import folder as folders
 from minirain.runs.archive import FORMAT_VERSION, write_archive
 from minirain.runs.checkpoint import State, fingerprint, read_checkpoint, require_same
+from minirain.runs.few_rows import Regularised
 from minirain.runs.folder import CHECKPOINT_FILE, FIGURE_FILE, METRICS_FILE
 from minirain.runs.memory import require_memory
 from minirain.runs.predictor import LabelScale, Predictor, load
-from minirain.runs.regularised import Regularised
 from minirain.runs.report import measure, write_figure, write_metrics
 from minirain.runs.settings import LOSSES, RULES, RunError, Settings, flag
 from minirain.training import Diverged, Run, rmse

@@ -13,13 +13,12 @@ from minirain.data import Splits
 from minirain.gathering import move_past_mean, move_to_mean
 from minirain.models import FM, MODELS, DeepCrossing
 from minirain.rain import copy_winner
-from minirain.runs.regularised import Regularised
+from minirain.runs.few_rows import FEW_ROWS, Regularised, defaults_for_few_rows, has_few_rows
 
 LEARNING_RATES = {"sgd": 0.02, "sgdm": 0.003, "adagrad": 0.05, "rmsprop": 0.001, "adam": 0.001}
 LOSSES = {"squared": nn.mse_loss, "logistic": nn.binary_cross_entropy_with_logits}
 RULES = {"winner": copy_winner, "mean": move_to_mean, "past-mean": move_past_mean}
-MOST_EPOCHS = 200
-FEW_ROWS, ROWS_PER_PAIR, SOFTENED_RATE = 10_000, 100, 0.5
+MOST_EPOCHS = 500
 
 
 class RunError(ValueError):
@@ -81,6 +80,7 @@ class Settings:
         rows, optimizer = len(data.train), self.optimizer
         if self.loss == "logistic" and not has_two_labels(data):
             raise RunError("--loss logistic needs exactly two labels.")
+        loss = self.loss or ("logistic" if has_two_labels(data) else "squared")
         if self.split_rows and rows < 2 * self.sub_models:
             raise RunError(f"{rows} training rows are too few to split. Lower --sub-models.")
         # A small table's epoch is a few noisy steps, and its pairs grow late. Await a gather too.
@@ -88,26 +88,15 @@ class Settings:
         defaults = {
             "batch_size": batch_size_for(rows),
             "interval": None if self.split_rows else 5 if self.rule == "winner" else 1,
-            "loss": "logistic" if has_two_labels(data) else "squared",
+            "loss": loss,
             "lr": LEARNING_RATES.get(optimizer),
             "epochs": MOST_EPOCHS,
             "patience": None if self.epochs else patience,
         } | dict.fromkeys(("eps_root", "weight_decay", "averaging"), 0.0)
-        has_few_rows = rows < max(FEW_ROWS, ROWS_PER_PAIR * math.comb(data.n_fields, 2))
-        if has_few_rows and (self.model, optimizer, self.eps_root) == ("fm", "adagrad", None):
-            defaults |= self._for_few_rows(data.n_fields)
+        if has_few_rows(data) and (self.model, optimizer, self.eps_root) == ("fm", "adagrad", None):
+            defaults |= defaults_for_few_rows(data, self.lr, loss)
         unset: Any = {name: x for name, x in defaults.items() if getattr(self, name) is None}
         return replace(self, **unset)
-
-    def _for_few_rows(self, n_fields: int) -> dict[str, float]:
-        """AdaGrad's first steps have the same size however small the gradient, which fills the
-        pairs with noise. A term under the root makes it start like SGD, at a rate that falls with
-        the number of partners that each field has. The weight decay is in step with that rate.
-        """
-        lr, sgd_rate = self.lr or SOFTENED_RATE, 2 / max(1, n_fields - 1)
-        eps_root, decay = (lr / sgd_rate) ** 2, min(0.15 * sgd_rate, 0.1)
-        found = {"eps_root": eps_root, "weight_decay": decay, "averaging": 0.7}
-        return {"lr": lr} | {name: float(f"{x:.2g}") for name, x in found.items()}
 
     def make_model(self, n_features: int, n_fields: int, seed: int) -> nn.Module:
         given: Any = {"dropout": self.dropout, "hidden": self.hidden}

@@ -70,6 +70,14 @@ def test_a_user_and_an_item_are_in_one_part_only(log):
     assert sum(map(len, pairs)) == len(set.union(*pairs)) == 50
 
 
+def test_a_column_that_only_partly_depends_on_the_item_changes_with_it():
+    rng = np.random.default_rng(0)
+    users, items, sizes = rng.integers([100, 80, 3], size=(2000, 3)).T
+    log = {"user": users, "item": items, "size": [f"s{x}" for x in 3 * (items % 8) + sizes]}
+    notes = load(log | {"hour": rng.integers(24, size=2000)}, negatives=("user", "item")).notes
+    assert [note for note in notes if "describes" in note] == ["'size' describes the item"]
+
+
 def test_what_describes_an_item_changes_with_the_item():
     rng, n = np.random.default_rng(0), 3000
     users, items = rng.integers(40, size=n), rng.integers(200, size=n)

@@ -121,7 +121,7 @@ def test_movielens_files_have_no_header(read, name, delimiter):
         (with_cell(3, 2, "1,5"), "line 5: .* has 5 cells, but the header has 4"),
         (text_of([[*row[:2], f"${row[2]}", row[3]] for row in ROWS]), r"line 2: '\$0.5'"),
         (CLEAN + "1,Oslo", "line 42: '1,Oslo' has 2 cells"),
-        (CLEAN + f"Total,,,{sum(float(row[3]) for row in ROWS)}", "line 42: .* row of totals"),
+        (CLEAN + f"Total,,,{sum(float(row[3]) for row in ROWS)}", "line 42: .* rows of totals"),
         (text_of(header=["user", "User", "area", "price"]), "Two columns are named 'User'"),
         (CLEAN.replace("price", "cost"), "has no column 'price'"),
         (text_of(ROWS[:9]), "at least 10 different rows"),
@@ -247,6 +247,68 @@ def test_copies_of_a_row_stay_in_one_part():
     parts = [part.labels.tolist() for part in (data.train, data.validation, data.test)]
     assert sum(map(len, parts)) == 600 and "copies of a row" in data.summary()
     assert sum(len(set(part)) for part in parts) == len(set(sum(parts, [])))
+
+
+def test_oversampled_rows_stay_in_one_part():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.integers([50, 2, 4, 3], size=(1000, 4)), np.arange(1000) < 50]
+    rows = np.r_[rows, np.tile(rows[:50], (19, 1))]
+    data = load(dict(zip("abcdy", rows.T, strict=True)), target="y", categories=list("abcd"))
+    train, test = ({*map(tuple, x.inputs[0][x.labels == 1])} for x in (data.train, data.test))
+    assert len(train & test) < len(test) / 3
+
+
+COUNT = np.arange(100)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("nr", np.r_[COUNT[:60], COUNT[:40]], "left out, it numbers the rows"),
+        ("nr", np.r_[5, COUNT[1:] * 7 % 100], "left out, it numbers the rows"),
+        ("nr", [None, *COUNT[1:]], "left out, it numbers the rows"),
+        ("CustomerID", COUNT**2, "left out, it numbers the rows"),
+        ("Unnamed: 0", COUNT**2 % 31, "left out, it numbers the rows"),
+        ("paid", COUNT**2, "whole numbers"),
+        ("year", 2000 + COUNT % 20, "whole numbers"),
+        ("day", [f"2024-0{1 + i % 9}-1{i % 4}" for i in COUNT], "whole numbers"),
+        ("x", [r"\N", ".", "#DIV/0!", 1.5, 2.5] * 20, "numbers"),
+    ],
+)
+def test_a_columns_kind(name, cells, kind):
+    data = load({name: cells, "k": COUNT % 2, "y": COUNT % 7}, target="y")
+    assert f"'{name}': {kind}" in data.notes
+
+
+def test_a_date_counts_days():
+    days = ["2024-02-28", "2024-03-01", "2025-02-28"]
+    slope = load({"day": days * 10, "y": range(30)}, target="y").encoder.columns[0]
+    assert np.diff(slope.numbers).tolist() == [2, 364]
+
+
+@pytest.mark.parametrize("written", ["{} kg", "EUR {}", "R$ {}", "\u20b9{}"])
+def test_a_unit_is_an_error_and_no_category(written):
+    with pytest.raises(DataError, match="not a plain number"):
+        load({"x": [written.format(f"{i % 9}.25") for i in COUNT], "y": COUNT}, target="y")
+
+
+def test_a_decimal_comma_in_one_column_puts_points_in_doubt_in_the_others(read):
+    with pytest.raises(DataError, match="fraction or thousands"):
+        read("price\tshare\n" + "2.607\t0,56\n985\t0,7\n" * 10)
+
+
+def test_a_subtotal_is_refused():
+    table = {"shop": ["a", "b", "North Total", *"cdefghijkl"], "y": [3, 4, 7, *range(10)]}
+    with pytest.raises(DataError, match="Row 3: .* totals"):
+        load(table, target="y")
+    table["shop"][2] = "x"
+    assert len(load(table, target="y", categories="shop").train) == 9
+
+
+def test_one_file_is_never_two_parts(tmp_path):
+    (tmp_path / "ab_test_train.csv").write_text(text_of(ROWS), "utf-8")
+    with pytest.raises(DataError, match="no name may have two"):
+        load(tmp_path, target="price")
 
 
 def test_rows_that_are_equal_by_chance_or_differ_in_label_are_no_copies():

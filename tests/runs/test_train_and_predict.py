@@ -132,10 +132,24 @@ def test_whole_numbers_may_be_amounts_or_ids_under_any_name():
 
 def test_a_new_id_is_counted_and_not_taken_for_a_huge_amount(capsys):
     ids = np.arange(400) % 40
-    model = runs.train({"shop": ids, "y": ids % 3 + ids / 40}, "run", target="y", epochs=20)
+    model = runs.train({"shop": ids, "y": ids % 3 + ids % 7 / 9}, "run", target="y", epochs=20)
     capsys.readouterr()
     near, far, *_ = model.predict({"shop": [40, 100_000, 7, None]})
-    assert near == far and "2 of 4 rows" in capsys.readouterr().err
+    assert abs(near - far) < 0.3 and "2 of 4 rows" in capsys.readouterr().err
+
+
+def test_a_whole_amount_beyond_the_training_rows_continues_the_line():
+    area = np.random.default_rng(0).integers(30, 150, 400)
+    model = runs.train({"area": area, "y": 10 * area + np.arange(400) / 400}, "run", target="y")
+    assert model.predict({"area": [200]}) == pytest.approx(2000, rel=0.1)
+
+
+def test_defaults_match_least_squares_on_many_flags():
+    rng = np.random.default_rng(0)
+    flags = rng.random((600, 40)) < 0.1
+    label = flags @ rng.normal(size=40) + 0.3 * rng.normal(size=600)
+    table = {f"flag {i}": flags[:, i] for i in range(40)} | {"y": label}
+    assert runs.train(table, "run", target="y").metrics["test_rmse"] < 0.38
 
 
 @pytest.mark.parametrize("header", ["2,0,1", "1,2,0"])
