@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +15,6 @@ TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")  # 1,234.5
 EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or over a thousand?
 EITHER_WAY_WITH_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-DATE = re.compile(r"\d{4}-\d\d-\d\d")
 FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 
 
@@ -114,8 +112,6 @@ def number(cell: str, decimal_mark: str) -> float:
     if (grouped := GROUPED.fullmatch(cell)) and grouped[1] == other_mark:
         cell = cell.replace(other_mark, "")
     try:
-        if DATE.fullmatch(cell):
-            return date.fromisoformat(cell).toordinal()
         value = float(TRUTHS.get(cell.lower(), cell).replace(decimal_mark, "."))
     except ValueError:
         return np.nan

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from minirain.data.column import DATE, Column, name_key
+from minirain.data.column import Column, name_key
 
 CATEGORIES, NUMBERS, WHOLE_NUMBERS = "categories", "numbers", "whole numbers"
 AMOUNT = re.compile(r"([A-Z]{3} |[A-Z]\$ ?)[\d.,]+[.,]\d\d|[\d.,]+[.,]\d+ [A-Za-z]{1,3}")  # 5.2 kg
@@ -12,7 +12,7 @@ AMOUNT = re.compile(r"([A-Z]{3} |[A-Z]\$ ?)[\d.,]+[.,]\d\d|[\d.,]+[.,]\d+ [A-Za-
 NUMBER_LIKE = re.compile(
     r"[-+\u2212($\u20ac\xa3\xa5\u20b9\s]*(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
     r"[\s%$\u20ac\xa3)]*"
-    f"|{AMOUNT.pattern}|{DATE.pattern}"
+    f"|{AMOUNT.pattern}"
 )
 CODE = re.compile(r"[A-Z][^a-z]{0,30}\d[A-Z]?|\d+[A-Z]|\d+-\d+|\d{16,}")  # too long for a float
 ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[Dd]")  # id, order_id, CustomerID

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from minirain.data.column import DATE, GAPS, Column, name_key
+from minirain.data.column import GAPS, Column, name_key
 from minirain.data.files import quote
 from minirain.data.kinds import NUMBER_LIKE
 from minirain.data.table import Table
@@ -32,7 +32,6 @@ def read_labels(column: Column, words: list[str]) -> np.ndarray:
     advice = f"{NOT_A_LABEL}, but the column has {', '.join(map(quote, column.cells[:4]))}"
     if column.name.isdigit():
         advice += ". Where columns go by position, a file has no header"
-    column.refuse(column.matches(DATE), f"is a date. {NOT_A_LABEL}")
     return column.checked_numbers(advice)
 
 

@@ -271,19 +271,13 @@ COUNT = np.arange(100)
         ("Unnamed: 0", COUNT**2 % 31, "left out, it numbers the rows"),
         ("paid", COUNT**2, "whole numbers"),
         ("year", 2000 + COUNT % 20, "whole numbers"),
-        ("day", [f"2024-0{1 + i % 9}-1{i % 4}" for i in COUNT], "whole numbers"),
+        ("day", [f"2024-0{1 + i % 9}-1{i % 4}" for i in COUNT], "categories"),
         ("x", [r"\N", ".", "#DIV/0!", 1.5, 2.5] * 20, "numbers"),
     ],
 )
 def test_a_columns_kind(name, cells, kind):
     data = load({name: cells, "k": COUNT % 2, "y": COUNT % 7}, target="y")
     assert f"'{name}': {kind}" in data.notes
-
-
-def test_a_date_counts_days():
-    days = ["2024-02-28", "2024-03-01", "2025-02-28"]
-    slope = load({"day": days * 10, "y": range(30)}, target="y").encoder.columns[0]
-    assert np.diff(slope.numbers).tolist() == [2, 364]
 
 
 @pytest.mark.parametrize("written", ["{} kg", "EUR {}", "R$ {}", "\u20b9{}"])
