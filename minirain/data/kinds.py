@@ -7,7 +7,10 @@ import numpy as np
 from minirain.data.column import Column, name_key
 
 CATEGORIES, NUMBERS, WHOLE_NUMBERS = "categories", "numbers", "whole numbers"
-AMOUNT = re.compile(r"([A-Z]{3} |[A-Z]\$ ?)[\d.,]+[.,]\d\d|[\d.,]+[.,]\d+ [A-Za-z]{1,3}")  # 5.2 kg
+AMOUNT = re.compile(
+    r"((USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD) |[A-Z]\$ ?)[\d.,]+"
+    r"|[\d.,]+[.,]\d+ ?([kcm]?m|[km]?g|m?l|lbs?|oz|mi|ft)"
+)
 # Looser than what can be read, so that "$5" or "1 200" is reported, not taken for a category.
 NUMBER_LIKE = re.compile(
     r"[-+\u2212($\u20ac\xa3\xa5\u20b9\s]*(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
@@ -44,7 +47,8 @@ def kind_of(column: Column) -> str:
 def numbers_the_rows(name: str, numbers: np.ndarray, distinct_share: float) -> bool:
     """In a file that is sorted by its label, such a column would give the label away."""
     steps = np.diff(numbers)
-    counts = distinct_share >= 0.5 and np.mean(steps == np.median(steps)) > 0.9  # it may restart
+    counts = np.mean(steps == np.median(steps)) > 0.9
+    if name_key(name) == "unnamed: 0" or (name == "index" and counts):  # pandas', which may restart
+        return True
     has_few_gaps = np.ptp(numbers) < 2 * len(numbers)
-    is_id = distinct_share > 0.95 and (has_few_gaps or ID_NAME.fullmatch(name))
-    return bool(counts or is_id or name_key(name) == "unnamed: 0")
+    return distinct_share > 0.95 and bool(counts or has_few_gaps or ID_NAME.fullmatch(name))

@@ -38,6 +38,7 @@ def read_labels(column: Column, words: list[str]) -> np.ndarray:
 def refuse_totals(table: Table, label: Column, labels: np.ndarray) -> None:
     """A spreadsheet's total, or its first subtotal, is the sum of the labels above it."""
     is_sum = np.isclose(labels, np.cumsum(labels) - labels, atol=0) & (labels != 0)
+    is_sum &= np.bincount(label.codes)[label.codes] == 1  # a 0/1 label often is such a sum
     if not is_sum.any():
         return
     is_marked = np.any([column.matches(TOTAL) for column in table.columns], axis=0)

@@ -12,7 +12,7 @@ from minirain.data.files import DataError
 FEWEST_ROWS = 10
 COMMON = 0.05  # of the rows
 BEYOND_CHANCE = 3  # times as many repeats as there would be if the columns were shuffled apart
-AGREEING = 0.8  # of a row's copies, in their label
+FEW_DIFFERENT = 0.2  # of the rows
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
 NEEDS_FIXED_FIELDS = (
     "Deep Crossing needs fixed fields: rows all of one length, with each id always at the same "
@@ -64,7 +64,8 @@ def originals(columns: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
     """For each row, the first row that it is a copy of, or else itself. Cells are integers.
 
     Equal rows are separate observations, not copies, where chance explains them (a few columns
-    with a few values each), where they are common, or where their labels often differ.
+    with a few values each), where they are common, or where their labels differ. So are all
+    the rows of a file that repeats a few rows with changing labels, such as a log of 30 products.
     """
     n_rows = len(labels)
     hashes = np.zeros(n_rows, np.uint64)
@@ -77,9 +78,12 @@ def originals(columns: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
     if not is_copied.any():
         return np.arange(n_rows)
 
-    in_order = labels[np.lexsort([labels, kin])]
-    medians = in_order[np.cumsum(sizes) - 1 - sizes // 2]
-    is_copied &= np.bincount(kin, labels == medians[kin]) >= AGREEING * sizes
+    medians = labels[np.lexsort([labels, kin])][np.cumsum(sizes) - 1 - sizes // 2]
+    agreeing = np.bincount(kin, labels == medians[kin]) / sizes
+    if len(sizes) < FEW_DIFFERENT * n_rows and agreeing.min() < 1:
+        return np.arange(n_rows)
+    # The copies of an oversampled row may meet a few rows that have the usual label.
+    is_copied &= agreeing >= np.where(medians == np.median(medians), 1, 0.8)
 
     log_chance = np.zeros(is_copied.sum())  # of each such row, if its cells were drawn apart
     for cells in columns:

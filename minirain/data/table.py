@@ -82,11 +82,15 @@ def collect(
     for line, cells in records:
         codes.extend([d.setdefault(c, len(d)) for d, c in zip(distinct, cells, strict=True)])
         lines.append(line)
-    first_cells = (cell for cells in distinct for cell in islice(cells, 100))
-    points = delimiter == ";" or any(map(DECIMAL_COMMA.fullmatch, first_cells))
+    points = delimiter == ";" or any(map(has_decimal_commas, distinct))
     by_column, rows = np.asarray(codes).reshape(-1, len(header)).T, np.asarray(lines)
     return [
         Column(name or f"Unnamed: {i}", list(d), by_column[i], rows, place, points, marks[i])
         for i, (name, d) in enumerate(zip(header, distinct, strict=True))
         if name or any(d)
     ]
+
+
+def has_decimal_commas(cells: Iterable[str]) -> bool:
+    first = list(islice(cells, 100))
+    return 2 * sum(bool(DECIMAL_COMMA.fullmatch(cell)) for cell in first) > len(first)

@@ -24,7 +24,7 @@ from minirain.training.cores import has_backend
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 OTHER_CODE = (
     "The workers can't get the same code and global values as this process has, as after a change "
-    "to an imported module. So these runs take turns in this process."
+    "to an imported module, or with @cache in a notebook. So these runs take turns in this process."
 )
 
 

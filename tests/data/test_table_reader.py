@@ -251,7 +251,7 @@ def test_copies_of_a_row_stay_in_one_part():
 
 def test_oversampled_rows_stay_in_one_part():
     rng = np.random.default_rng(0)
-    rows = np.c_[rng.integers([50, 2, 4, 3], size=(1000, 4)), np.arange(1000) < 50]
+    rows = np.c_[rng.integers([50, 8, 4, 3], size=(1000, 4)), np.arange(1000) < 50]
     rows = np.r_[rows, np.tile(rows[:50], (19, 1))]
     data = load(dict(zip("abcdy", rows.T, strict=True)), target="y", categories=list("abcd"))
     train, test = ({*map(tuple, x.inputs[0][x.labels == 1])} for x in (data.train, data.test))
@@ -264,7 +264,9 @@ COUNT = np.arange(100)
 @pytest.mark.parametrize(
     ("name", "cells", "kind"),
     [
-        ("nr", np.r_[COUNT[:60], COUNT[:40]], "left out, it numbers the rows"),
+        ("index", np.r_[COUNT[:60], COUNT[:40]], "left out, it numbers the rows"),
+        ("dose", COUNT % 50 * 10, "whole numbers"),
+        ("engine", ["2.0 TDI", "1.4 TSI", "1.6 TDI", "22.04 LTS"] * 25, "categories"),
         ("nr", np.r_[5, COUNT[1:] * 7 % 100], "left out, it numbers the rows"),
         ("nr", [None, *COUNT[1:]], "left out, it numbers the rows"),
         ("CustomerID", COUNT**2, "left out, it numbers the rows"),
@@ -291,8 +293,20 @@ def test_a_decimal_comma_in_one_column_puts_points_in_doubt_in_the_others(read):
         read("price\tshare\n" + "2.607\t0,56\n985\t0,7\n" * 10)
 
 
+def test_a_brand_named_total_and_a_list_of_rooms_are_ordinary_cells():
+    table = {"brand": ["BP", "Total"] * 50, "y": COUNT < 2, "x": [f"1.{i:03}" for i in COUNT]}
+    assert len(load(table | {"rooms": ["12,14", "A3", "hall", "B1"] * 25}, target="y").train) == 70
+
+
+def test_a_log_of_a_few_products_has_no_copies():
+    rng = np.random.default_rng(0)
+    product, label = rng.integers(30, size=2000), rng.random(2000) < 0.01
+    table = {"product": product, "price": product + 0.5, "family": product // 3, "y": label}
+    assert "copies" not in load(table, target="y").summary()
+
+
 def test_a_subtotal_is_refused():
-    table = {"shop": ["a", "b", "North Total", *"cdefghijkl"], "y": [3, 4, 7, *range(10)]}
+    table = {"shop": ["a", "b", "North Total", *"cdefghijkl"], "y": [3, 14, 17, *range(10)]}
     with pytest.raises(DataError, match="Row 3: .* totals"):
         load(table, target="y")
     table["shop"][2] = "x"
