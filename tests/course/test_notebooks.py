@@ -65,7 +65,7 @@ CLAIMS = {
         "not any((curves['Adam, one model'] > x).any() for x in curves.values())",
         "all(0.7 < size * x / noise[1] < 1.4 for size, x in noise.items())",
         "by_size[1][2] < by_size[0][2] / 2 and by_size[4][2] > by_size[3][2] / 2",
-        "third['two, rows split'].test.mean() < plain.test.mean() + 0.01",
+        "third['two, rows split'].test.mean() > plain.test.mean()",
         "third['five, rows split'].test.mean() > plain.test.mean() + 0.01",
     ],
     "11": [
