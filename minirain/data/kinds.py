@@ -17,7 +17,7 @@ NUMBER_LIKE = re.compile(
     r"[\s%$\u20ac\xa3)]*"
     f"|{AMOUNT.pattern}"
 )
-CODE = re.compile(r"[A-Z][^a-z]{0,30}\d[A-Z]?|\d+[A-Z]|\d+-\d+|\d{16,}")  # too long for a float
+CODE = re.compile(r"[A-Z][^a-z]{0,30}\d[A-Z]?|\d+[A-Z]|\d+-\d+|\d{16,}")  # or a huge id
 ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[Dd]")  # id, order_id, CustomerID
 
 

@@ -124,8 +124,8 @@ def split_files(folder: Path) -> list[Path]:
     if list(map(len, found)) not in ([1, 1, 1], [1, 0, 1]) or len(set(files)) < len(files):
         raise DataError(
             f"{folder} must hold one file each with train, validation and test in its name, and "
-            "no name may have two of them. The "
-            "validation file may be left out. Otherwise give the path of a single file."
+            "no name may have two of them. The validation file may be left out. Otherwise give the "
+            "path of a single file."
         )
     say(f"Reading {', '.join(quote(file.name) for file in files)}.")
     return files

@@ -28,14 +28,14 @@ def from_tables(
     first, label = tables[0], tables[0][target]
     words = two_words(label)
     labels = [read_labels(table[target].read_like(label.mark), words) for table in tables]
-    for table, own in zip(tables, labels, strict=True):
-        refuse_totals(table, table[target], own)
     if len(labels[0]) < 2:
         raise DataError(f"{name} has too few rows to learn from: {len(labels[0])}.")
     kinds = kinds_of(first, [(target, LABEL), *roles])
     if kept:
         parts, remarks = split_rows(len(labels[0]), seed, len(tables)), []
     else:
+        for table, own in zip(tables, labels, strict=True):
+            refuse_totals(table, table[target], own)
         cells = [column.categories[1] for column in used_columns(first, kinds)]
         parts, copies = split_keeping_copies(cells, labels[0], seed, len(tables))
         remarks = notes(kinds) + copies
