@@ -96,7 +96,7 @@ def originals(columns: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
 def split_keeping_copies(
     columns: Sequence[np.ndarray], labels: np.ndarray, seed: int, n_files: int
 ) -> tuple[list[np.ndarray], list[str]]:
-    """The first file's parts, so that no test row is a training row too, and a note on its copies."""
+    """The first file's parts, with a row's copies all in one, and a note if it has copies."""
     groups = originals(columns, labels) if n_files < 3 else np.arange(len(labels))
     if n_copies := np.count_nonzero(groups != np.arange(len(labels))):
         note = f"copies of a row, kept in the same part as that row: {n_copies:,}"

@@ -136,6 +136,7 @@ def test_a_new_id_is_counted_and_not_taken_for_a_huge_amount(capsys):
     capsys.readouterr()
     near, far, *_ = model.predict({"shop": [40, 100_000, 7, None]})
     assert abs(near - far) < 0.3 and "2 of 4 rows" in capsys.readouterr().err
+    assert far == pytest.approx(model.predict({"shop": [2 * 39]})[0])
 
 
 def test_a_whole_amount_beyond_the_training_rows_continues_the_line():
