@@ -144,21 +144,24 @@ def _random_state() -> Any:
 
 
 def _watched(call: Callable[[], Any], objection: Callable[[], str | None]) -> Any:
-    """Run `call` a line at a time, and raise at the first line that brings an objection."""
-    last = users_line()
+    """Run `call` a line at a time, and raise for the first line that brings an objection."""
+    last, errors = users_line(), []
 
     def trace(frame: Any, event: str, _: Any) -> Any:
         nonlocal last
-        if event != "call" and (reason := objection()):
-            raise cannot_record(reason, last)
+        if event != "call" and not errors and (reason := objection()):
+            errors.append(cannot_record(reason, last))  # raised here, a finalizer could swallow it
         line = users_line(frame)
-        if event == "line":
-            last = line
+        if event in ("line", "return"):
+            last = line if event == "line" else users_line(frame.f_back)
         return trace if line == (frame.f_code.co_filename, frame.f_lineno) else None
 
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        return call()
+        result = call()
     finally:
         sys.settrace(before)
+    if errors:
+        raise errors[0]
+    return result
