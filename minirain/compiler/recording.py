@@ -145,7 +145,8 @@ def _random_state() -> Any:
 
 def _watched(call: Callable[[], Any], objection: Callable[[], str | None]) -> Any:
     """Run `call` a line at a time, and raise for the first line that brings an objection."""
-    last, errors = users_line(), []
+    last = users_line()
+    errors: list[CompileError] = []
 
     def trace(frame: Any, event: str, _: Any) -> Any:
         nonlocal last
