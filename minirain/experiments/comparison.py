@@ -82,7 +82,7 @@ class Comparison:
         name, *others = sorted(self.outcomes, key=lambda x: self[x].validation.mean())
         if not np.isfinite(self[name].validation).all():
             return "Every method diverged, with one seed or more."
-        sentences = [f"Best on validation: {name}, with {spread(self[name].validation, '.4g')}."]
+        sentences = [f"Best on validation: {name} ({spread(self[name].validation, '.4g')})."]
         for rival in dict.fromkeys([next(iter(self.outcomes)), *others[:1]]):
             if rival != name and np.isfinite(self[rival].validation).all():
                 sentences.append(self._against(self[name], rival))
@@ -95,13 +95,13 @@ class Comparison:
     def _against(self, best: Outcome, name: Any) -> str:
         rival = self[name]
         ratio = rival.work / best.work
-        work = "equal work" if ratio == 1 else f"{ratio:.3g} times that work"
-        text = f"In comparison, {name} has {spread(rival.validation, '.4g')}, at {work}"
+        work = "equal work" if ratio == 1 else f"{ratio:.3g} times the work"
+        text = f"{name} ({spread(rival.validation, '.4g')}, at {work})."
         if len(best.results) == 1:
-            return f"{text}."
+            return f"Behind it: {text}"
         gap = rival.validation.mean() - best.validation.mean()
         is_clear = gap > best.validation.std(ddof=1) + rival.validation.std(ddof=1)
-        return f"{text}: the gap is {'larger than' if is_clear else 'within'} the seeds' spread."
+        return f"{'Clearly behind' if is_clear else 'Within the spread over seeds'}: {text}"
 
     def table(self) -> Table:
         """Rows of text, with the header first. A cell is the mean ± the standard deviation."""

@@ -61,7 +61,9 @@ def _conclusion(found: Findings) -> Iterator[str]:
     if gains := [gain for gain in gains if np.isfinite(gain)]:
         yield (
             f"**On {name}, the paper's Rain lowers the training loss by {min(gains):.1f}% to "
-            f"{max(gains):.1f}%, for five times the work.** The paper reports 20% to 100%."
+            f"{max(gains):.1f}%, for five times the work.** The paper reports 20% to 100%. In a "
+            "short or noisy run, the lowest of five losses gains by luck alone: the variant "
+            "`apart`, five that never gather, shows how much."
         )
     yield f"On {name}, with every method at its own rate:"
     lines = (f"{cell_name(cell)}. {x.conclusion()}" for cell, x in found.tuned.items())

@@ -145,9 +145,9 @@ def test_the_cost_of_reaching_the_baselines_best():
 @pytest.mark.parametrize(
     ("other", "words"),
     [
-        (by_hand([1.0], [1.1]), "other.* base has .* equal work: the gap is larger than"),
-        (by_hand([1.0], [2.9], n_models=5), "0.2 times that work: the gap is within"),
-        (by_hand([3.0], [3.1]), "base, with 2.050 ± 0.071. In comparison, other has 3.050"),
+        (by_hand([1.0], [1.1]), "other.* Clearly behind: base .* equal work"),
+        (by_hand([1.0], [2.9], n_models=5), "Within the spread.* 0.2 times the work"),
+        (by_hand([3.0], [3.1]), "base .2.050 ± 0.071.*behind: other .3.050"),
         (by_hand([1.0], [1.1], n_models=5), "other ended before their first gather"),
     ],
 )
@@ -159,7 +159,7 @@ def test_the_conclusion_claims_no_more_than_the_seeds_show(other, words):
 
 def test_the_conclusion_says_when_the_second_best_is_as_good():
     outcomes = {"base": by_hand([9], [9]), "a": by_hand([1], [2]), "b": by_hand([1], [2.1])}
-    assert re.search("base has.*larger than.* b has.*within", Comparison(outcomes).conclusion())
+    assert re.search("behind: base .*seeds: b ", Comparison(outcomes).conclusion())
 
 
 def test_there_is_no_target_where_the_baseline_diverged():
