@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from minirain.data.features import VALUE_LIMIT, Categories, Features, Frequent
+from minirain.data.features import VALUE_LIMIT, Categories, Features, Frequent, Numbers
 from minirain.data.libfm import ABSENT, SparseRows
 from minirain.data.table import Table
 
@@ -86,6 +86,15 @@ class TableEncoder:
     def features(self) -> list[tuple[str, str]]:
         """For each row of a model's embedding, its column and its category."""
         return [(x.name, feature) for x in self.columns for feature in x.features]
+
+    @property
+    def is_linear(self) -> list[bool]:
+        """For each feature, whether it is a category or a slope, as in a linear model."""
+        return [
+            isinstance(x, Categories) or (isinstance(x, Numbers) and i == 0)
+            for x in self.columns
+            for i in range(len(x.features))
+        ]
 
     @property
     def n_features(self) -> int:

@@ -8,6 +8,7 @@ from minirain.data.column import Column, category
 from minirain.data.kinds import CATEGORIES, WHOLE_NUMBERS
 
 VALUE_LIMIT = 10  # after scaling; a wild value would swamp the pairs that it is part of
+TRAINING_LIMIT = 5  # the scale keeps training values within this, so that none is clipped
 NOT_A_NUMBER = "Fix the cell, or name the column in --categories or --drop"
 N_QUANTILES = 16
 OFTEN = 2  # rows
@@ -38,7 +39,7 @@ class Categories:
 
 @dataclass(frozen=True)
 class Numbers:
-    """One feature, whose value is the number in standard deviations from the mean."""
+    """One feature, whose value is the number's distance from the mean, divided by `scale`."""
 
     name: str
     mean: float
@@ -109,7 +110,9 @@ def fit_features(column: Column, kind: str, rows: np.ndarray) -> list[Features]:
     distinct, counts = np.unique(numbers, return_counts=True)
     if len(distinct) < 2:
         return [Numbers(column.name, float(distinct.sum()), 1.0)]
-    line = column.name, float(numbers.mean()), float(numbers.std()) or 1.0
+    farthest = abs(numbers - numbers.mean()).max()
+    scale = float(max(numbers.std(), farthest / TRAINING_LIMIT)) or 1.0
+    line = column.name, float(numbers.mean()), scale
     features: list[Features] = [Numbers(*line)]
     if kind == WHOLE_NUMBERS and (often := distinct[counts >= OFTEN].tolist()):
         low, high = distinct[[0, -1]].tolist()

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from minirain import optim
 from minirain.autograd import Tensor
-from minirain.data import Splits
+from minirain.data import Dataset, Splits
 
 FEW_ROWS, ROWS_PER_PAIR, RATE = 10_000, 100, 0.5
 
@@ -17,7 +18,7 @@ def has_few_rows(data: Splits) -> bool:
     return len(data.train) < max(FEW_ROWS, ROWS_PER_PAIR * math.comb(data.n_fields, 2))
 
 
-def defaults_for_few_rows(data: Splits, lr: float | None, loss: str) -> dict[str, float]:
+def defaults_for_few_rows(data: Splits, lr: float | None, loss: str) -> dict[str, Any]:
     """AdaGrad's first steps have the same size however small the gradient, which fills the pairs
     with noise. A term under the root makes it start like SGD instead.
 
@@ -27,19 +28,28 @@ def defaults_for_few_rows(data: Splits, lr: float | None, loss: str) -> dict[str
     curvature = largest_eigenvalue(data) * (2 if loss == "squared" else 1 / 4)
     lr, sgd_rate = lr or RATE, 1 / max((data.n_fields - 1) / 2, curvature / 0.8, 0.5)
     found = {"eps_root": (lr / sgd_rate) ** 2, "weight_decay": min(0.15 * sgd_rate, 0.1)}
-    return {"lr": lr, "averaging": 0.7} | {name: float(f"{x:.2g}") for name, x in found.items()}
+    rounded = {name: float(f"{x:.2g}") for name, x in found.items()}
+    return {"lr": lr, "averaging": 0.7, "start": "linear", **rounded}
 
 
 def largest_eigenvalue(data: Splits) -> float:
     """Of XᵀX / rows. It is large where columns move together, or mostly have one value."""
-    ids, *values = data.train[:: 1 + len(data.train) // 2000].inputs
-    x = values[0] if values else np.ones(ids.shape)
+    ids, x = ids_and_values(sample(data.train, 2000))
     outputs = np.random.default_rng(0).random(len(ids))
     for _ in range(20):  # power iteration
         outputs /= np.linalg.norm(outputs) or 1
         weights = np.bincount(ids.ravel(), (x * outputs[:, None]).ravel())
         outputs = (x * weights[ids]).sum(axis=1)
     return float(np.linalg.norm(outputs)) / len(ids)
+
+
+def sample(rows: Dataset, most: int) -> Dataset:
+    return rows[np.random.default_rng(0).permutation(len(rows))[:most]]
+
+
+def ids_and_values(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    ids, *values = rows.inputs
+    return ids, values[0] if values else np.ones(ids.shape)
 
 
 class Regularised(optim.Combined):

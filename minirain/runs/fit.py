@@ -17,6 +17,7 @@ from minirain.runs.archive import FORMAT_VERSION, write_archive
 from minirain.runs.checkpoint import State, fingerprint, read_checkpoint, require_same
 from minirain.runs.few_rows import Regularised
 from minirain.runs.folder import CHECKPOINT_FILE, FIGURE_FILE, METRICS_FILE
+from minirain.runs.linear_start import fit_linear
 from minirain.runs.memory import require_memory
 from minirain.runs.predictor import LabelScale, Predictor, load
 from minirain.runs.report import measure, write_figure, write_metrics
@@ -90,8 +91,12 @@ def fit(
     header: dict[str, Any],
     state: State,
 ) -> Predictor:
+    start = fit_linear(data, scale) if settings.start == "linear" else None
+
     def make(seed: int) -> tuple[Any, Any]:
-        model = settings.make_model(data.n_features, data.n_fields, seed)
+        model: Any = settings.make_model(data.n_features, data.n_fields, seed)
+        if start is not None:
+            model.linear.weight.data[:, 0], model.bias.data[0] = start[:-1], start[-1]
         return model, settings.make_optimizer(model)
 
     def best_of(run: Run) -> Predictor:

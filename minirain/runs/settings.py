@@ -52,6 +52,7 @@ class Settings:
     split_rows: bool = setting(False, bool, "the sub-models share each epoch's rows between them")
     weight_decay: float = setting(None, float, "share that FM's factors lose in an epoch", least=0)
     averaging: float = setting(None, float, "earlier epochs' share in the kept weights", least=0)
+    start: str = setting(None, ("zero", "linear"), "of FM's linear terms (default: by the data)")
 
     def __post_init__(self) -> None:
         for entry in fields(self):
@@ -68,8 +69,8 @@ class Settings:
             raise RunError("--rule and --split-rows need --sub-models of 2 or more.")
         if self.hidden and self.model == "fm":
             raise RunError("--hidden is for --model deep-crossing: FM has no hidden layers.")
-        if (self.weight_decay or self.averaging) and self.model != "fm":
-            raise RunError("--weight-decay and --averaging are for --model fm.")
+        if (self.weight_decay or self.averaging or self.start == "linear") and self.model != "fm":
+            raise RunError("--weight-decay, --averaging and --start are for --model fm.")
         keywords = inspect.signature(optim.OPTIMIZERS[self.optimizer]).parameters
         if self.eps_root and "eps_root" not in keywords:
             raise RunError(f"--eps-root is for optimizers such as adam, not for {self.optimizer}.")
@@ -92,6 +93,7 @@ class Settings:
             "lr": LEARNING_RATES.get(optimizer),
             "epochs": MOST_EPOCHS,
             "patience": None if self.epochs else patience,
+            "start": "zero",
         } | dict.fromkeys(("eps_root", "weight_decay", "averaging"), 0.0)
         if has_few_rows(data) and (self.model, optimizer, self.eps_root) == ("fm", "adagrad", None):
             defaults |= defaults_for_few_rows(data, self.lr, loss)

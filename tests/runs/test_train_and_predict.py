@@ -342,6 +342,7 @@ def test_divergence_keeps_the_best_model_or_frees_the_folder(cli, monkeypatch):
         (f"{TRAIN} --split-rows --sub-models 200", "too few to split"),
         (f"{TRAIN} --averaging 1", "--averaging must be below 1"),
         (f"{TRAIN} --model deep-crossing --weight-decay 0.1", "are for --model fm"),
+        (f"{TRAIN} --model deep-crossing --start linear", "are for --model fm"),
         (f"{TRAIN} --hidden 8", "FM has no hidden layers"),
         (f"{TRAIN} --model deep-crossing --hidden 8 0", "--hidden must be"),
         ("train ratings.csv --target user --out run --loss logistic", "two labels"),
