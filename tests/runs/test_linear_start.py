@@ -64,3 +64,12 @@ def test_a_sample_of_the_rows_and_the_commonest_features_stand_for_the_rest(monk
         (tmp_path / part).write_text("".join(rows))
     weights, _ = fitted(load(tmp_path), "logistic")
     assert np.flatnonzero(weights[:-1]).tolist() == [50, 51] and weights[51] - weights[50] > 5
+
+
+def test_training_begins_at_the_linear_model(tmp_path):
+    table = {"a": A, "y": A + NOISE > 1}
+    data = load(table, target="y")
+    model = runs.train(table, tmp_path, target="y", lr=1e-9, eps_root=1, start="linear", epochs=1)
+    logits = outputs(fitted(data, "logistic")[0], data.test)
+    chances = model.predict_encoded(*data.test.inputs)
+    assert chances == pytest.approx(1 / (1 + np.exp(-logits)), abs=0.002)
