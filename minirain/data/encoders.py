@@ -13,7 +13,10 @@ from minirain.data.features import VALUE_LIMIT, Categories, Features, Frequent, 
 from minirain.data.libfm import ABSENT, SparseRows
 from minirain.data.table import Table
 
-UNSEEN = "an id or category that training never saw, or a whole number that it rarely saw"
+UNSEEN = (
+    "an id or category that training never saw, a whole number that it rarely saw, or a number far "
+    "beyond its range"
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class IdEncoder:
         width = places.shape[1]
         moved = seen & (self.fields[places] != np.arange(width))
         fixed = width == self.fields.max() + 1 and present.all() and not moved.any()
-        return Encoded(places * seen, values, (present & ~seen).any(axis=1), bool(fixed))
+        is_unseen = (present & ~seen) | (abs(values) == VALUE_LIMIT)
+        return Encoded(places * seen, values, is_unseen.any(axis=1), bool(fixed))
 
 
 def find(known: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -108,10 +112,13 @@ class TableEncoder:
             for field_ids, field_values in x.encode(columns[x.name]):
                 ids.append(field_ids.astype(np.int32) + first_id)
                 values.append(field_values.astype(np.float32))
+                has_unseen |= abs(values[-1]) == VALUE_LIMIT
             if isinstance(x, Categories):
                 has_unseen |= (values[-1] == 0) & ~columns[x.name].is_empty
-            elif isinstance(x, Frequent) and x.mostly_repeat:
-                has_unseen |= (values[-1] == 0) & ~columns[x.name].is_gap
+            elif isinstance(x, Frequent):
+                numbers, (low, high) = columns[x.name].numbers, x.span
+                has_unseen |= (numbers < low) | (numbers > high)
+                has_unseen |= x.mostly_repeat & (values[-1] == 0) & ~columns[x.name].is_gap
             first_id += len(x.features)
         return Encoded(np.stack(ids, axis=1), np.stack(values, axis=1), has_unseen)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ def has_few_rows(data: Splits) -> bool:
     return len(data.train) < max(FEW_ROWS, ROWS_PER_PAIR * math.comb(data.n_fields, 2))
 
 
-def defaults_for_few_rows(data: Splits, lr: float | None, loss: str) -> dict[str, Any]:
+def defaults_for_few_rows(data: Splits, lr: float | None, loss: str) -> dict[str, float]:
     """AdaGrad's first steps have the same size however small the gradient, which fills the pairs
     with noise. A term under the root makes it start like SGD instead.
 
@@ -28,8 +27,7 @@ def defaults_for_few_rows(data: Splits, lr: float | None, loss: str) -> dict[str
     curvature = largest_eigenvalue(data) * (2 if loss == "squared" else 1 / 4)
     lr, sgd_rate = lr or RATE, 1 / max((data.n_fields - 1) / 2, curvature / 0.8, 0.5)
     found = {"eps_root": (lr / sgd_rate) ** 2, "weight_decay": min(0.15 * sgd_rate, 0.1)}
-    rounded = {name: float(f"{x:.2g}") for name, x in found.items()}
-    return {"lr": lr, "averaging": 0.7, "start": "linear", **rounded}
+    return {"lr": lr, "averaging": 0.7} | {name: float(f"{x:.2g}") for name, x in found.items()}
 
 
 def largest_eigenvalue(data: Splits) -> float:

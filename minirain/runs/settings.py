@@ -52,7 +52,7 @@ class Settings:
     split_rows: bool = setting(False, bool, "the sub-models share each epoch's rows between them")
     weight_decay: float = setting(None, float, "share that FM's factors lose in an epoch", least=0)
     averaging: float = setting(None, float, "earlier epochs' share in the kept weights", least=0)
-    start: str = setting(None, ("zero", "linear"), "of FM's linear terms (default: by the data)")
+    start: str = setting(None, ("zero", "linear"), "of FM's linear terms (default: linear)")
 
     def __post_init__(self) -> None:
         for entry in fields(self):
@@ -69,7 +69,7 @@ class Settings:
             raise RunError("--rule and --split-rows need --sub-models of 2 or more.")
         if self.hidden and self.model == "fm":
             raise RunError("--hidden is for --model deep-crossing: FM has no hidden layers.")
-        if (self.weight_decay or self.averaging or self.start == "linear") and self.model != "fm":
+        if (self.weight_decay or self.averaging or self.start) and self.model != "fm":
             raise RunError("--weight-decay, --averaging and --start are for --model fm.")
         keywords = inspect.signature(optim.OPTIMIZERS[self.optimizer]).parameters
         if self.eps_root and "eps_root" not in keywords:
@@ -93,7 +93,7 @@ class Settings:
             "lr": LEARNING_RATES.get(optimizer),
             "epochs": MOST_EPOCHS,
             "patience": None if self.epochs else patience,
-            "start": "zero",
+            "start": "linear" if self.model == "fm" else None,
         } | dict.fromkeys(("eps_root", "weight_decay", "averaging"), 0.0)
         if has_few_rows(data) and (self.model, optimizer, self.eps_root) == ("fm", "adagrad", None):
             defaults |= defaults_for_few_rows(data, self.lr, loss)

@@ -78,7 +78,7 @@ def test_what_a_run_writes(tmp_path):
     runs.train(tmp_path, tmp_path / "run", dim=2, epochs=2, eps_root=0)
     settings = SETTINGS | {"loss": "logistic", "dropout": None, "hidden": None}
     settings |= {"rule": "winner", "split_rows": False, "batch_size": 2}
-    settings |= {"weight_decay": 0, "averaging": 0, "start": "zero"}
+    settings |= {"weight_decay": 0, "averaging": 0, "start": "linear"}
 
     with np.load(tmp_path / "run" / "model.npz") as model:
         header = json.loads(model["header"].tobytes())

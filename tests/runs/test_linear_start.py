@@ -69,7 +69,21 @@ def test_a_sample_of_the_rows_and_the_commonest_features_stand_for_the_rest(monk
 def test_training_begins_at_the_linear_model(tmp_path):
     table = {"a": A, "y": A + NOISE > 1}
     data = load(table, target="y")
-    model = runs.train(table, tmp_path, target="y", lr=1e-9, eps_root=1, start="linear", epochs=1)
+    model = runs.train(table, tmp_path, target="y", lr=1e-9, eps_root=1, epochs=1)
     logits = outputs(fitted(data, "logistic")[0], data.test)
     chances = model.predict_encoded(*data.test.inputs)
     assert chances == pytest.approx(1 / (1 + np.exp(-logits)), abs=0.002)
+
+
+def test_the_unit_of_libfm_values_does_not_matter(tmp_path):
+    rows = (f"{a - b} 0:{a / 1e4} 1:{b / 1e6}\n" for a, b in zip(A, B, strict=True))
+    (tmp_path / "small.libfm").write_text("".join(rows))
+    trained = runs.train(tmp_path / "small.libfm", tmp_path / "run", epochs=1)
+    assert trained.metrics["test_rmse"] < 0.01
+
+
+def test_of_too_many_columns_the_useful_one_is_chosen_wherever_it_stands(monkeypatch):
+    monkeypatch.setattr(linear_start, "MOST_FEATURES", 1)
+    data = load({"b": B, "noise": NOISE, "a": A, "y": 2 * A + B / 9}, target="y")
+    (used,) = np.flatnonzero(fitted(data, "squared")[0][:-1])
+    assert data.encoder.features[used] == ("a", "(slope)")

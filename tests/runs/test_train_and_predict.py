@@ -145,6 +145,15 @@ def test_a_whole_amount_beyond_the_training_rows_continues_the_line():
     assert model.predict({"area": [200]}) == pytest.approx(2000, rel=0.1)
 
 
+@pytest.mark.parametrize("step", [1, 1.01])
+def test_a_number_beyond_the_end_of_the_line_is_counted(capsys, step):
+    area = np.random.default_rng(0).choice(10_000, 400) * step
+    model = runs.train({"area": area, "y": area / 7}, "run", target="y", epochs=1)
+    capsys.readouterr()
+    model.predict({"area": [5_000, 15_000, 99_999, None]})
+    assert "1 of 4 rows" in capsys.readouterr().err
+
+
 def test_defaults_match_least_squares_on_many_flags():
     rng = np.random.default_rng(0)
     flags = rng.random((600, 40)) < 0.1
