@@ -153,10 +153,11 @@ def time_command():
         path.write_text("".join(f"{y} {':1 '.join(map(str, x))}:1\n" for y, x in rows), "ascii")
         command = [sys.executable, "-m", "minirain", "train", path, "--out", Path(folder) / "run"]
         command += ["--overwrite", "--dim", "256", "--batch-size", "128", "--epochs", "10"]
+        command += ["--start", "zero"]
         for _ in range(2):  # the second finds its loops in the cache
             run = partial(subprocess.run, command, check=True, capture_output=True)
             taken = timeit.timeit(run, number=1)
-        print(f"| `minirain train`, FM in Frappe's shape, 10 epochs | {taken:.1f} s | | |")
+        print(f"| `minirain train --start zero`, FM in Frappe's shape, 10 epochs | {taken:.1f} s | | |")
 
 
 def time_epochs():
