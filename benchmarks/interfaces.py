@@ -157,7 +157,8 @@ def time_command():
         for _ in range(2):  # the second finds its loops in the cache
             run = partial(subprocess.run, command, check=True, capture_output=True)
             taken = timeit.timeit(run, number=1)
-        print(f"| `minirain train --start zero`, FM in Frappe's shape, 10 epochs | {taken:.1f} s | | |")
+        name = "`minirain train --start zero`, FM in Frappe's shape, 10 epochs"
+        print(f"| {name} | {taken:.1f} s | | |")
 
 
 def time_epochs():
