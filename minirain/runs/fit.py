@@ -91,7 +91,7 @@ def fit(
     header: dict[str, Any],
     state: State,
 ) -> Predictor:
-    start = fit_linear(data, scale) if settings.start == "linear" else None
+    start = fit_linear(data, scale) if settings.start == "linear" and not state else None
 
     def make(seed: int) -> tuple[Any, Any]:
         model: Any = settings.make_model(data.n_features, data.n_fields, seed)

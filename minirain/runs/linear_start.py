@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from minirain.autograd import Tensor
 from minirain.data import Data, Dataset
 from minirain.data.encoders import TableEncoder
 from minirain.runs.few_rows import ids_and_values, sample
@@ -61,7 +62,7 @@ def solutions(x: np.ndarray, y: np.ndarray, logistic: bool) -> Iterator[np.ndarr
         for _ in range(NEWTON_STEPS if logistic else 1):
             p = x @ w
             if logistic:
-                p = np.exp(-np.logaddexp(0, -p))
+                p = Tensor(p).sigmoid().data
                 weighted = x * np.sqrt(p * (1 - p))[:, None]
                 hessian = weighted.T @ weighted
             w = w - np.linalg.solve(hessian + np.diag(penalty), x.T @ (p - y) + penalty * w)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minirain import nn
+from minirain.autograd import Tensor
 from minirain.data.dataset import Dataset
 from minirain.data.encoders import UNSEEN, Encoder, IdEncoder, TableEncoder
 from minirain.data.features import Categories, Frequent, Numbers, Quantiles
@@ -62,7 +63,7 @@ class LabelScale:
     def restore(self, outputs: np.ndarray) -> np.ndarray:
         outputs = outputs.astype(np.float64)
         if self.logistic:
-            outputs = np.exp(-np.logaddexp(0, -outputs))  # the sigmoid, with no overflow
+            outputs = Tensor(outputs).sigmoid().data
         return (outputs * self.std + self.mean).clip(self.low, self.high)
 
     def error(self, outputs: np.ndarray, standardised: np.ndarray) -> float:
